@@ -1,0 +1,1 @@
+"""Small simulated inputs, installed as `hybnb.examples`."""
