@@ -63,8 +63,8 @@ def _workbook_rows(content: bytes, path: PathLike) -> Iterator[_Row]:
     for line, row in enumerate(sheets[filled[0]], 1):
         yield line, [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
-# %% ../../nbs/1_io/03_cells.ipynb #b5f3e390
-_OUR_NAMES = re.compile(r"((pair|probe|target)_)?id|probe|target|sequence|group|fold|intensity.*")
+# %% ../../nbs/1_io/03_cells.ipynb #eb0e8062
+_OUR_NAMES = re.compile(r"((pair|probe|target)_)?id|probe|target|sequence|group|fold|simulated|intensity.*")
 
 
 def _column_name(cell: str) -> str:

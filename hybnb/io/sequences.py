@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Sequences', 'MAX_PROBE_LENGTH', 'MAX_TARGET_LENGTH', 'clean_sequences', 'reverse_complement', 'check_unique',
-           'read_sequences', 'as_sequences']
+           'sequence_column', 'read_sequences', 'as_sequences']
 
 # %% ../../nbs/1_io/05_sequences.ipynb #351a7a7c
 import os
@@ -71,6 +71,13 @@ def check_unique(ids: pd.Series, source: object, what: str = "id") -> None:
         raise InputError(
             f"{source}, line {second}: the {what} {name!r:.80} is a duplicate of line {first}. Rename or remove one."
         )
+
+
+def sequence_column(column: pd.Series, source: object, max_length: int | None = None) -> list[str]:
+    """The clean sequences in a column of cells. The index of `column` holds their lines."""
+    return clean_sequences(
+        column.tolist(), lambda k: f"{source}, line {column.index[k]}, column {column.name!r}", max_length
+    )
 
 
 def _fasta_records(text: str, path: PathLike) -> pd.DataFrame:

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..learning.estimator import standardized
 from ..runtime.kernels import Array, kernel
-from .subsets import Fitted, Method, Training, standardized
+from .subsets import Fitted, Method, Training
 
 # %% ../../nbs/3_selection/02_linear.ipynb #59cc2bf0
 _COLLINEAR = 1e-10  # a predictor with less than this share of its variance left to itself adds nothing

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ..features.lanes import LANES, lane_sum, load, maximum, minimum, splat, store
+from ..learning.estimator import standardized
 from ..learning.folds import inner_folds
 from ..runtime.kernels import Array, kernel
 from ..runtime.threads import thread_map
-from .subsets import Fitted, Method, Training, standardized
+from .subsets import Fitted, Method, Training
 
 # %% ../../nbs/3_selection/05_networks.ipynb #62e4f7f5
 class _Rows(NamedTuple):
