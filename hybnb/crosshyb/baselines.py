@@ -38,11 +38,17 @@ def baseline_predictions(features: pd.DataFrame, y: Array, folds: Array) -> dict
 def single_predictors(
     features: pd.DataFrame, names: Sequence[str], y: Array, groups: Array, folds: Array, seed: int
 ) -> pd.DataFrame:
-    """For each predictor that varies: its correlations with the response, and its held-out error alone. Best first."""
+    """For each predictor that varies: its correlations with the response, and its held-out errors alone. The lesser
+    ranks it.
+    """
     rows = {}
     for name in (name for name in names if features[name].nunique() > 1):
         alone, pair = Training(features[[name]].to_numpy(float), y, groups, seed), features[[name]].assign(y=y)
         rows[name] = [pair.corr(kind).iloc[0, 1] for kind in ("pearson", "spearman")]
         rows[name] += [held_out_error(y, _held_out(method, alone, folds)).cv_error for method in (LINEAR, TREE)]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["pearson", "spearman", "line_error", "tree_error"])
-    return table.sort_values("tree_error", kind="stable").rename_axis("predictor")
+    return (
+        table.assign(error=table[["line_error", "tree_error"]].min(axis=1))
+        .sort_values("error", kind="stable")
+        .rename_axis("predictor")
+    )

@@ -22,7 +22,9 @@ from ..runtime.kernels import Array, kernel
 # %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #635347f0
 @kernel
 def _lay_out(pairs: Pairs, partners: Array, starts: Array) -> Array:
-    """For each base of each pair's probe: its code, the code facing it, and whether the next base follows without a gap."""
+    """For each base of each pair's probe: its code, the code facing it, and whether the next base follows without a
+    gap.
+    """
     laid = np.zeros((3, len(partners)), np.int8)
     for pair in range(len(starts) - 1):
         probe, target = bases(pairs.probes, pairs.probe_of[pair]), bases(pairs.targets, pairs.target_of[pair])

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from .predictors import PREDICTORS
+from .predictors import PREDICTORS, in_words
 from .scores import band_table, model_table, study_metrics
 from .study import MODELS, Study
 from ..preprocessing.replicates import most_central, replicate_correlations
@@ -23,7 +23,7 @@ def _listed(words: Iterable[str]) -> str:
 
 
 def _in_words(predictors: Iterable[str]) -> str:
-    return _listed(PREDICTORS[name].split(" (")[0] for name in predictors)
+    return _listed(map(in_words, predictors))
 
 # %% ../../nbs/4_crosshyb/08_findings.ipynb #2fb44527
 def _clearly_better(study: Study, model: str, than: str) -> bool:
@@ -37,7 +37,8 @@ def _accuracy(study: Study) -> list[str]:
     best, published = errors.idxmin(), errors[list(study.selectors)].idxmin()
     if not _clearly_better(study, best, "no_predictor"):
         return [
-            f"The sequences do not predict the signal here: no model clearly beats the plain mean, whose held-out error is {errors['no_predictor']:.2f}."
+            "The sequences do not predict the signal here: no model clearly beats the "
+            f"plain mean, whose held-out error is {errors['no_predictor']:.2f}."
         ]
     miss = np.exp((study.held_out[best] - study.held_out["observed"]).abs().median())
     noise = f" Replicate noise alone accounts for {study.response.noise:.2f}." if study.response.noise > 0 else ""
@@ -46,29 +47,33 @@ def _accuracy(study: Study) -> list[str]:
     else:
         verdict = "loses to" if _clearly_better(study, published, "crosshyb_model") else "is within chance of"
     return [
-        f"Sequence explains {1 - errors[best] / errors['no_predictor']:.0%} of the variation in signal among held-out pairs, and half of them "
-        f"are predicted to within {miss:.2f}-fold. The best model is: {MODELS[best]}. Its mean squared error is {errors[best]:.2f}, against "
-        f"{errors['no_predictor']:.2f} with no predictor and {errors['cubic_identity']:.2f} from identity alone.{noise}",
-        f"CrossHybModel ({errors['crosshyb_model']:.2f}) {verdict} the best of the paper's methods, the {MODELS[published].lower()} ({errors[published]:.2f}).",
+        f"Sequence explains {1 - errors[best] / errors['no_predictor']:.0%} of the "
+        "variation in signal among held-out pairs, and half of them "
+        f"are predicted to within {miss:.2f}-fold. The least mean squared "
+        f"error is {errors[best]:.2f} ({MODELS[best]}), against "
+        f"{errors['no_predictor']:.2f} with no predictor and "
+        f"{errors['cubic_identity']:.2f} from identity alone.{noise}",
+        f"CrossHybModel ({errors['crosshyb_model']:.2f}) {verdict} the best of the paper's "
+        f"methods, the {MODELS[published].lower()} ({errors[published]:.2f}).",
     ]
 
 
 def _predictors(study: Study, expected: Sequence[str]) -> list[str]:
     chosen = {MODELS[name].lower(): selector.predictors_ for name, selector in study.selectors.items()}
     sentences = [" ".join(f"The {model} needs {_in_words(names)}." for model, names in chosen.items())]
-    alone = study.alone["tree_error"]
+    alone = study.alone["error"]
     if any(chosen.values()) and "longest_match" in alone:
         rank = alone.index.get_loc("longest_match") + 1
         paper = (
             "as in the paper"
             if rank == 1
-            else f"unlike in the paper, whose winner, the longest shared run, ranks {rank} of {len(alone)} with {alone['longest_match']:.2f}"
+            else (
+                "unlike in the paper, whose winner, the longest shared run, ranks "
+                f"{rank} of {len(alone)} with {alone['longest_match']:.2f}"
+            )
         )
-        line = study.alone["line_error"].idxmin()
-        straight = f" Held to a straight line, the best is {_in_words([line])}." if line != alone.index[0] else ""
         sentences.insert(
-            0,
-            f"The best single predictor is {_in_words(alone.index[:1])} (error {alone.iloc[0]:.2f}), {paper}.{straight}",
+            0, f"The best single predictor is {_in_words(alone.index[:1])} (error {alone.iloc[0]:.2f}), {paper}."
         )
     for name in expected:
         finders = [f"the {model}" for model, names in chosen.items() if name in names]
@@ -122,7 +127,8 @@ def data_notes(study: Study) -> list[str]:
     correlations = replicate_correlations(response.readings).to_numpy()
     if len(between := [r for r in correlations[np.triu_indices(len(correlations), 1)] if np.isfinite(r)]):
         notes.append(
-            f"The replicates' rank correlations run from {min(between):.3f} to {max(between):.3f}; the most central is {most_central(response.readings)}."
+            f"The replicates' rank correlations run from {min(between):.3f} to {max(between):.3f}; "
+            f"the most central is {most_central(response.readings)}."
         )
     notes.append(f"The response is {'the mean of ' * (len(response.replicates) > 1)}{_listed(response.replicates)}.")
     if response.targets.empty:
@@ -151,7 +157,8 @@ def data_notes(study: Study) -> list[str]:
         )
     else:
         notes.append(
-            "Pairs were dealt to the folds at random, as in the paper, so a held-out pair's probe and target may have been seen in other "
+            "Pairs were dealt to the folds at random, as in the paper, so a held-out "
+            "pair's probe and target may have been seen in other "
             "pairs. To judge the models on new probes, add a group column that names each pair's probe."
         )
     return notes

@@ -52,7 +52,7 @@ def _features(pairs: pd.DataFrame) -> pd.DataFrame:
 
 
 def pair_groups(pairs: pd.DataFrame, groups: Any = None) -> Array:
-    """Which pairs are held out together: by `groups`, by a `group` column, or else those with the same two sequences."""
+    """Which pairs are held out together: by `groups`, a `group` column, or else by their two sequences."""
     if groups is None:
         groups = (
             pairs["group"].replace("", None)
@@ -65,14 +65,17 @@ def pair_groups(pairs: pd.DataFrame, groups: Any = None) -> Array:
 class CrossHybModel(Model):
     """Predict a response, such as ln intensity, from a table with the columns `probe` and `target`.
 
-    After `fit`: `summary_` (a dict about the training data) and `ranges_` (the lowest and highest value seen of each feature).
+    After `fit`: `summary_` (a dict about the training data) and `ranges_` (the lowest and highest value seen of each
+    feature).
     """
 
     def __init__(self, random_state: int = 0) -> None:
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from measured pairs. `groups`, or a `group` column, marks related pairs, which keeps the intervals honest."""
+        """Learn from measured pairs. `groups`, or a `group` column, marks related pairs, which keeps the intervals
+        honest.
+        """
         pairs = _as_pairs(X)
         y = as_response(y, len(pairs), MIN_ROWS // 3)
         features, groups = _features(pairs), pair_groups(pairs, groups)
@@ -88,7 +91,9 @@ class CrossHybModel(Model):
         return self
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
-        """For each pair: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what lies outside the training data."""
+        """For each pair: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what lies outside the
+        training data.
+        """
         check_is_fitted(self)
         pairs = _as_pairs(X)
         if pairs.empty:

@@ -101,7 +101,7 @@ def plot_strong_pairs(study: Study) -> Figure:
     axis.xaxis.set(
         major_formatter=ScalarFormatter(), minor_formatter=lambda x, _: f"{x:g}" if f"{x:g}"[0] in "2357" else ""
     )
-    axis.legend(frameon=False, loc="lower right")
+    figure.legend(frameon=False, loc="outside lower center", ncols=2)
     return figure
 
 
@@ -140,7 +140,9 @@ def plot_comparison(study: Study) -> Figure:
 
 # %% ../../nbs/4_crosshyb/09_plots.ipynb #f1d3d956
 def plot_residuals(study: Study) -> Figure:
-    """For the four multivariate models: measured against predicted, and the residuals against the two leading predictors."""
+    """For the four multivariate models: measured against predicted, and the residuals against the two leading
+    predictors.
+    """
     held_out, models = study.held_out, [*study.selectors, "crosshyb_model"]
     chosen = [name for selector in study.selectors.values() for name in selector.predictors_]
     leading = sorted(study.alone.index.drop("e_value", errors="ignore"), key=lambda name: -chosen.count(name))[:2]

@@ -56,14 +56,14 @@ def target_names(pairs: pd.DataFrame) -> pd.Series:
 
 def prepare_response(
     pairs: pd.DataFrame,
-    similarity: pd.Series,
+    features: pd.DataFrame,
     *,
     replicate: str = "mean",
     transform: str = "glog",
     min_intensity: float | None = None,
     max_intensity: float | None = None,
 ) -> Response:
-    """Screen and transform the intensities of `pairs`. `similarity` says how well each probe matches its target."""
+    """Screen and transform the intensities of `pairs`. `features` gives their `sw_score` and `target_gc`."""
     raw, names = pairs[intensity_columns(pairs)], target_names(pairs)
     check_choice("replicate", replicate, ["mean", "central", *raw.columns])
     check_choice("transform", transform, ["glog", "log"])
@@ -79,7 +79,7 @@ def prepare_response(
         reasons[affected] = reason
     scaled, raised, glog = _on_scale(raw.where(reasons == ""), transform)
     saturated_as_bright = scaled.mask((raw >= highest), scaled.max().max())
-    targets = target_shortfalls(saturated_as_bright, names, similarity)
+    targets = target_shortfalls(saturated_as_bright, names, features["sw_score"], features["target_gc"])
     if (failed := names.isin(targets.index[targets["failed"]])).any():
         reasons.loc[failed] = "failed target"
         scaled, raised, glog = _on_scale(raw.where(reasons == ""), transform)
@@ -91,7 +91,8 @@ def prepare_response(
     )
     if values.count() < MIN_ROWS:
         raise InputError(
-            f"Only {values.count()} of {len(values)} pairs have a usable intensity: too few rows. Give at least {MIN_ROWS}."
+            f"Only {values.count()} of {len(values)} pairs have a usable "
+            f"intensity: too few rows. Give at least {MIN_ROWS}."
         )
     if values.nunique() == 1:
         raise InputError(

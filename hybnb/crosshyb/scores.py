@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .predictors import PREDICTORS
+from .predictors import PREDICTORS, in_words
 from .response import as_intensity
 from .study import MODELS, Study
 from ..features.alignment import MATCH
@@ -20,15 +20,12 @@ from ..learning.folds import held_out_error
 
 # %% ../../nbs/4_crosshyb/07_scores.ipynb #5dcd6b8f
 PAPER = {  # error, and what the paper says of the model
-    "no_predictor": (1.43, "± 0.13"),
-    "cubic_identity": (0.9981, "± 0.0889"),
+    "no_predictor": (1.43, "standard error 0.13"),
+    "cubic_identity": (0.9981, "standard error 0.0889"),
     "hydrogen_bonds": (np.nan, "about the same as its linear model"),
-    "mlr": (0.9123, "with two predictors; it chose one: longest run"),
-    "tree": (np.nan, "its best, r = 0.75: longest run, target GC"),
-    "ann": (
-        0.7487,
-        "with five predictors; it chose four: longest run, target GC, target length, dinucleotide distance",
-    ),
+    "mlr": (0.9123, "error with two predictors; it chose one, the longest shared run"),
+    "tree": (np.nan, "its best model (r = 0.75), on longest shared run and target GC"),
+    "ann": (0.7487, "error with five predictors; it chose longest run, target GC and length, dinucleotide distance"),
 }
 
 
@@ -50,8 +47,10 @@ def model_table(study: Study) -> pd.DataFrame:
     table = pd.DataFrame([held_out_error(observed, study.held_out[name].to_numpy()) for name in MODELS], list(MODELS))
     table["variance_left"] = table["cv_error"] / table["cv_error"]["no_predictor"]
     table["cv_error_ln_intensity"] = pd.Series(_ln_scale_errors(study))
-    predictors = {name: ", ".join(selector.predictors_) or "none" for name, selector in study.selectors.items()}
-    fixed = {"no_predictor": "none", "cubic_identity": "identity", "hydrogen_bonds": "hydrogen_bonds"}
+    predictors = {
+        name: ", ".join(map(in_words, selector.predictors_)) or "none" for name, selector in study.selectors.items()
+    }
+    fixed = {"no_predictor": "none", "cubic_identity": "identity", "hydrogen_bonds": "hydrogen bonds"}
     table["predictors"] = pd.Series(
         predictors | fixed | {"crosshyb_model": f"{len(study.model.ranges_)} features of the duplex"}
     )

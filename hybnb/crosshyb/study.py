@@ -69,7 +69,7 @@ def run_study(
     progress(f"Aligning and folding {len(pairs):,} pairs")
     features = describe_pairs(align_pairs(encode_pairs(pairs["probe"], pairs["target"]))).set_axis(pairs.index)
     progress("Checking the intensities")
-    response = prepare_response(pairs, features["sw_score"], **screening)
+    response = prepare_response(pairs, features, **screening)
     kept = response.values.notna()
     used, X, y = pairs[kept], features[kept], response.values[kept].to_numpy()
     groups = pair_groups(used)

@@ -65,8 +65,8 @@ def _find_ends(pairs: Pairs, zero: Array, ends: Array, chosen: Array) -> None:
                 pairs.probe_of[chosen[first + lane]],
                 pairs.target_of[chosen[first + lane]],
             )
-        probes = side_by_side(pairs.probes, probe_of[:count], np.int64(0))
-        best_so_far, best_column = _fill(probes, side_by_side(pairs.targets, target_of[:count], np.int64(0)), zero)
+        probes = side_by_side(pairs.probes, probe_of[:count], 0)
+        best_so_far, best_column = _fill(probes, side_by_side(pairs.targets, target_of[:count], 0), zero)
         for lane in range(count):
             best, i, j, beyond = best_so_far[-1, lane], 0, 0, len(best_so_far) - 1
             while j < beyond:  # bisect for the first column that reaches the best

@@ -85,7 +85,9 @@ def _distances(pairs: Pairs, other_strand: Array, distance: Array, chosen: Array
 
 
 def dinucleotide_distance(pairs: Pairs) -> Array:
-    """The standardized distance between each probe's two-base words and those of the most similar stretch of its target."""
+    """The standardized distance between each probe's two-base words and those of the most similar stretch of its
+    target.
+    """
     distance, lengths = np.full(len(pairs.probe_of), np.inf), pairs.target_lengths
     in_bundles(partial(_distances, pairs, pairs.other_strand, distance), np.arange(len(lengths)), lengths, 5e5)
     return distance

@@ -119,7 +119,7 @@ def _close_loops(i: int, stems: Array, inherited: Array, terms: Array, energies:
 def _finish_row(
     i: int, closed: Array, terms: Array, stems: Array, junction: Array, split: Array, unpaired: int
 ) -> None:
-    """Store row i of C in `stems`, turn `closed` into stems in the exterior, and compute row i of M and of its splits."""
+    """Store row i of C in `stems`, add the exterior terms to `closed`, and compute row i of M and its splits."""
     never, end = splat(closed, closed[0, 0]), len(closed)
     for j in range(i + _MIN_SPAN, end):
         store(split, j, load(split, j) + unpaired)
@@ -154,7 +154,7 @@ def _fold(sequences: Encoded, energies: LoopEnergies, never: Array, result: Arra
     """Write the minimum energy of each chosen sequence to `result`. `never` holds the number type's largest value."""
     for first in range(0, len(chosen), LANES):
         batch = chosen[first : first + LANES]
-        strands = side_by_side(sequences, batch, np.int64(1))  # bases are numbered from 1
+        strands = side_by_side(sequences, batch, 1)  # bases are numbered from 1
         words, end = _words(strands), len(strands) - 1
         partners = np.empty(end, np.uint32)
         terms = np.zeros((end, _CAN_PAIR + 1, LANES), never.dtype)

@@ -37,7 +37,9 @@ def parameters_at(celsius: float) -> dict[str, Array]:
 
 # %% ../../nbs/2_features/05_loop_energies.ipynb #1e79cda6
 class LoopEnergies(NamedTuple):
-    """Energies in units of 10 cal/mol. The first three are indexed by the words at i and at j, read 5' to 3' as numbers."""
+    """Energies in units of 10 cal/mol. The first three are indexed by the words at i and at j, read 5' to 3' as
+    numbers.
+    """
 
     small: Array  # words i..i+3, j-3..j: the loops of up to 2 x 2 bases that (i, j) can close; see SMALL_LOOPS
     closing: Array  # words i..i+1, j-1..j: (i, j) closes a loop; see the terms below

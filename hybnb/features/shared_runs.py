@@ -72,7 +72,8 @@ def _find_runs(pairs: Pairs, other_strand: Array, runs: Array, chosen: Array) ->
 
 
 def shared_runs(pairs: Pairs) -> pd.DataFrame:
-    """For each pair, over both strands: `longest_match`, its `longest_match_gc`, and the most `hydrogen_bonds` in a run.
+    """For each pair, over both strands: `longest_match`, its `longest_match_gc`, and the most `hydrogen_bonds` in a
+    run.
 
     Of several equally long runs, the richest in G and C counts.
     """

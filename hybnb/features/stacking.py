@@ -23,9 +23,11 @@ OPEN_STEP = 0.8  # kcal/mol for a step that nobody has measured: two mismatches,
 
 @cache
 def measured_steps(duplex: str = "DNA/DNA") -> Array:
-    """Enthalpy (kcal/mol) and entropy (kcal/mol/K), each indexed by two bases of the top strand and the two that face them.
+    """Enthalpy (kcal/mol) and entropy (kcal/mol/K), each indexed by two bases of the top strand and the two that face
+    them.
 
-    The facing bases are written in the top strand's sense, so in a matched step they equal its bases. NaN is unmeasured.
+    The facing bases are written in the top strand's sense, so in a matched step they equal its bases. NaN is
+    unmeasured.
     """
     with files("hybnb").joinpath("parameters/nearest_neighbours.tsv").open() as file:
         rows = pd.read_csv(file, sep="\t").query("duplex == @duplex")
@@ -38,4 +40,4 @@ def measured_steps(duplex: str = "DNA/DNA") -> Array:
 def step_energies(celsius: float) -> Array:
     """The free energy of every DNA step, indexed like `measured_steps`."""
     enthalpy, entropy = measured_steps()
-    return np.nan_to_num(enthalpy - (celsius + KELVIN) * entropy, nan=OPEN_STEP)
+    return np.asarray(np.nan_to_num(enthalpy - (celsius + KELVIN) * entropy, nan=OPEN_STEP))

@@ -64,7 +64,7 @@ def parse_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
     differs = np.abs(point - comma) > 0
     if not np.isinf([point, comma]).any() and (unclear := [k for k in np.flatnonzero(differs) if "," in flat[k]]):
         raise InputError(
-            f"{place(unclear[0])} could have a decimal comma or a thousands separator. "
+            f"{place(int(unclear[0]))} could have a decimal comma or a thousands separator. "
             "Save the numbers with a decimal point and no thousands separator."
         )
     return pd.DataFrame(values.reshape(cells.shape), cells.index, cells.columns)

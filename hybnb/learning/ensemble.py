@@ -68,7 +68,7 @@ def fit_ensemble(X: Array, y: Array, groups: Array, seed: int) -> dict[str, Any]
     held_out = np.empty((len(y), 2))
     for fitted, rows in zip(partial, trainings[1:], strict=True):
         held_out[~rows] = _opinions(fitted, Z[~rows])
-    intervals = fit_intervals(np.c_[Z, held_out], response - held_out[:, 0], seed)
+    intervals = fit_intervals(held_out, response - held_out[:, 0], seed)
     return {
         "centre": centre,
         "scale": scale,
@@ -84,5 +84,5 @@ def predict_ensemble(ensemble: dict[str, Any], X: Array) -> Array:
     """The prediction, lower bound and upper bound for each row of `X`: three columns."""
     Z = ((X - ensemble["centre"]) / ensemble["scale"]).astype(np.float32).astype(float)
     opinions = _opinions(ensemble["members"], Z)
-    low, high = interval_offsets(ensemble["intervals"], np.c_[Z, opinions])
+    low, high = interval_offsets(ensemble["intervals"], opinions)
     return np.asarray(ensemble["mean"] + ensemble["spread"] * (opinions[:, :1] + np.c_[np.zeros(len(X)), low, high]))

@@ -44,7 +44,8 @@ class Model(RegressorMixin, BaseEstimator):
         content = read_model(path, cls.__name__)
         try:
             model = cls(**content["settings"])
-            vars(model).update({name: value for name, value in content["learned"].items() if _is_learned(name)})
+            for name in filter(_is_learned, content["learned"]):
+                setattr(model, name, content["learned"][name])
             model._try_out()
         except (LookupError, TypeError, ValueError, AttributeError) as error:
             raise InputError(

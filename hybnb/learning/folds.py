@@ -58,7 +58,9 @@ def outer_folds(groups: Array, given: Any = None, seed: int = 0) -> Array:
 
 
 def inner_folds(groups: Array, count: int, seed: int) -> Array:
-    """Folds inside a training set, for tuning. If whole groups would leave under half to learn from, rows are dealt singly."""
+    """Folds inside a training set, for tuning. If whole groups would leave under half to learn from, rows are dealt
+    singly.
+    """
     folds = deal_folds(groups, count, seed)
     return folds if np.bincount(folds).max() <= 0.55 * len(folds) else deal_folds(np.arange(len(groups)), count, seed)
 

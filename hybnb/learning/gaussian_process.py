@@ -27,7 +27,9 @@ def _distances(A: Array, B: Array) -> Array:
 
 
 def _surprise(settings: Array, Z: Array, y: Array) -> tuple[float, Array]:
-    """Minus the log likelihood, and its gradient. `settings` are the logarithms of the relevances, of a, and of the noise."""
+    """Minus the log likelihood, and its gradient. `settings` are the logarithms of the relevances, of a, and of the
+    noise.
+    """
     U, noise = Z * np.exp(settings[:-2]), np.exp(settings[-1])
     r = _distances(U, U)
     decay = np.exp(settings[-2] - r)

@@ -20,10 +20,12 @@ _TREES = 60
 
 
 def fit_intervals(X: Array, residuals: Array, seed: int) -> dict[str, Any]:
-    """Learn intervals from measured minus predicted values. Each prediction must come from a model that did not see its row."""
-    n, floor = len(residuals), 0.1 * np.abs(residuals).mean() + 1e-12
+    """Learn intervals from measured minus predicted values. Each prediction must come from a model that did not see its
+    row.
+    """
+    n, floor = len(residuals), 0.02 * np.abs(residuals).mean() + 1e-12
     sizes = RandomForestRegressor(
-        _TREES, min_samples_leaf=max(min(15, n // 10), n // 200), max_features="sqrt", oob_score=True, random_state=seed
+        _TREES, min_samples_leaf=max(min(25, n // 6), n // 100), max_features=1, oob_score=True, random_state=seed
     ).fit(X, np.abs(residuals))
     ratios = np.sort(residuals / (sizes.oob_prediction_ + floor))  # each row is judged by trees that did not see it
     outside = max(int((n + 1) * (1 - COVERAGE) / 2 + 1e-9), 1)

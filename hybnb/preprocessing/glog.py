@@ -54,8 +54,8 @@ def _usable(replicates: Any) -> Array:
 class Glog(TransformerMixin, BaseEstimator):
     """The variance-stabilizing generalized logarithm, fitted to replicate intensities.
 
-    After `fit`: `alpha_`, `lambda_`, and `note_`, a sentence on what was found. `lambda_` is 0 when the best fit is a plain
-    logarithm, and without replicates; the transform is then ln(2 (y - alpha)), and NaN at or below alpha.
+    After `fit`: `alpha_`, `lambda_`, and `note_`, a sentence on what was found. `lambda_` is 0 when the best fit is a
+    plain logarithm, and without replicates; the transform is then ln(2 (y - alpha)), and NaN at or below alpha.
     """
 
     def fit(self, replicates: Any, y: None = None) -> Self:
@@ -83,7 +83,10 @@ class Glog(TransformerMixin, BaseEstimator):
         plain_is_as_good = (misfit(np.array([best.x[0], -40])) - best.fun) * readings.size < 0.01
         if self.alpha_ < lowest and plain_is_as_good:
             self.lambda_ = 0.0
-            self.note_ = f"The best fit lies on the boundary λ = 0: a plain logarithm of the intensity less α = {self.alpha_:.3g}."
+            self.note_ = (
+                "The best fit lies on the boundary λ = 0: a plain logarithm "
+                f"of the intensity less α = {self.alpha_:.3g}."
+            )
         else:
             self.note_ = f"Maximum likelihood gives a background α = {self.alpha_:.3g} and λ = {self.lambda_:.3g}."
         return self

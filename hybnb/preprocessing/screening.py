@@ -8,7 +8,7 @@ __all__ = ['MIN_TARGETS', 'MIN_PROBES', 'scanner_ceiling', 'dropouts', 'target_s
 # %% ../../nbs/2_preprocessing/03_screening.ipynb #97433a92
 import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
+from scipy.stats import median_abs_deviation, theilslopes
 from sklearn.isotonic import IsotonicRegression
 
 # %% ../../nbs/2_preprocessing/03_screening.ipynb #d665d6b2
@@ -27,11 +27,21 @@ def dropouts(intensities: pd.DataFrame) -> pd.DataFrame:
 
 # %% ../../nbs/2_preprocessing/03_screening.ipynb #262a6bab
 MIN_TARGETS = MIN_PROBES = 5
-_FOLD, _DEVIATIONS = 3, 3.5
+_FOLD, _DEVIATIONS = 4, 3.5
 
 
-def target_shortfalls(log_intensities: pd.DataFrame, targets: pd.Series, similarity: pd.Series) -> pd.DataFrame:
-    """For each target that can be judged: how its `brightest` and `typical` spot differ from expectation, and if it `failed`."""
+def _less_trend(sign: pd.DataFrame, gc: pd.Series) -> pd.DataFrame:
+    sample = slice(None, None, len(gc) // 1000 + 1)
+    slope = theilslopes(sign.mean(axis=1)[sample], gc[sample]).slope if gc[sample].nunique() > 1 else 0
+    return sign.sub(max(slope, 0) * gc, axis=0)
+
+
+def target_shortfalls(
+    log_intensities: pd.DataFrame, targets: pd.Series, similarity: pd.Series, target_gc: pd.Series
+) -> pd.DataFrame:
+    """For each target that can be judged: how its `brightest` and `typical` spot differ from expectation, and if it
+    `failed`.
+    """
     mean = log_intensities.mean(axis=1).dropna()
     judged = mean.index[mean.groupby(targets).transform("size") >= MIN_PROBES]
     if targets[judged].nunique() < MIN_TARGETS:
@@ -44,6 +54,8 @@ def target_shortfalls(log_intensities: pd.DataFrame, targets: pd.Series, similar
         .sub(expected.groupby(targets, sort=False).max(), axis=0),
         "typical": readings.sub(expected, axis=0).groupby(targets, sort=False).median(),
     }
+    gc = target_gc[judged].groupby(targets, sort=False).first()
+    signs = {name: _less_trend(sign, gc) for name, sign in signs.items()}
     result = pd.DataFrame({name: (sign - sign.median()).mean(axis=1) for name, sign in signs.items()}).assign(
         failed=False
     )

@@ -51,7 +51,8 @@ def _parser() -> _Parser:
             }
             command.add_argument(option.flag, metavar="DIR" if option.name == "out" else shape, **settings)
             if "_" in option.name:  # as papermill spells it
-                command.add_argument(f"--{option.name}", **settings | {"help": argparse.SUPPRESS})
+                settings["help"] = argparse.SUPPRESS
+                command.add_argument(f"--{option.name}", **settings)
     return parser
 
 

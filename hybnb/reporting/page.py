@@ -16,7 +16,8 @@ from nbconvert import HTMLExporter
 
 # %% ../../nbs/6_reporting/04_page.ipynb #00b47279
 _STYLE = """
-body { font: 16px/1.55 system-ui, sans-serif; color: #1d2327; background: white; max-width: 60rem; margin: 2rem auto; padding: 0 1rem; }
+body { font: 16px/1.55 system-ui, sans-serif; color: #1d2327; background: white; max-width: 60rem;
+       margin: 2rem auto; padding: 0 1rem; }
 h1 { margin-bottom: 0; line-height: 1.2; }
 h2 { margin-top: 2.5rem; border-bottom: 1px solid #d5d9dd; }
 li { margin: 0.4rem 0; overflow-wrap: anywhere; }
@@ -47,6 +48,7 @@ def render_page(notebook: Any, title: str) -> str:
         template_name="basic", exclude_input=True, exclude_input_prompt=True, exclude_output_prompt=True
     ).from_notebook_node(notebook)
     return (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">'
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width">'
         f"<title>{escape(title)}</title><style>{_STYLE}</style></head><body>{body}</body></html>\n"
     )

@@ -73,7 +73,8 @@ class Report:
         self.simulated = simulated
         files = ", ".join(source["file"] for source in self.inputs.values())
         _show(
-            f"<h1>{escape(self.template.title)}{' (simulated data)' * simulated}</h1><p class='source'>{escape(files)}</p>"
+            f"<h1>{escape(self.template.title)}{' (simulated data)' * simulated}</h1><p "
+            f"class='source'>{escape(files)}</p>"
         )
 
     def sentences(self, sentences: Iterable[str]) -> None:
@@ -91,18 +92,21 @@ class Report:
         _show(f"<p class='caption'><b>Figure {self._figures}.</b> {escape(caption)}</p>")
 
     def table(self, table: pd.DataFrame, caption: str, formats: Mapping[str, str] | None = None) -> None:
-        """Show a table without its index. `formats` gives columns a format such as `.0%`; other decimals get two places."""
+        """Show a table without its index. `formats` gives columns a format such as `.0%`; other decimals get two
+        places.
+        """
 
         def cell(column: str, value: Any) -> str:
             if pd.isna(value):
                 return "<td></td>"
             if isinstance(value, str):
                 return f"<td>{escape(value)}</td>"
-            return f"<td class='number'>{value:{(formats or {}).get(column, ',.2f' if isinstance(value, float) else ',')}}</td>"
+            style = (formats or {}).get(column, ",.2f" if isinstance(value, float) else ",")
+            return f"<td class='number'>{value:{style}}</td>"
 
         if len(table) > _MAX_ROWS:
             caption += f" The first {_MAX_ROWS} of {len(table):,} rows are shown."
-        numeric = {name: " class='number'" for name in table.select_dtypes("number")}
+        numeric = dict.fromkeys(table.select_dtypes("number"), " class='number'")
         header = "".join(f"<th{numeric.get(name, '')}>{escape(str(name))}</th>" for name in table)
         rows = ("".join(cell(*item) for item in row.items()) for row in table.head(_MAX_ROWS).to_dict("records"))
         body = "".join(f"<tr>{row}</tr>" for row in rows)

@@ -33,6 +33,7 @@ def _kernel_writing_to(staging: Path) -> type[AsyncKernelManager]:
                 self.transport = "ipc"
 
         async def start_kernel(self, **settings: Any) -> None:
+            settings["extra_arguments"] = [*settings.get("extra_arguments", []), "--log-level=CRITICAL"]
             await super().start_kernel(**settings, env=os.environ | {STAGING_VARIABLE: str(staging)})
 
     return Kernel

@@ -50,7 +50,7 @@ def thread_map(function: Callable[[_Task], _Result], tasks: Sequence[_Task], lab
     try:
         for result in pool.map(function, tasks) if threads > 1 else map(function, tasks):
             results.append(result)
-            if label and time.monotonic() - reported > 5:
+            if label and time.monotonic() - reported > 5 and len(results) < len(tasks):
                 progress(f"{label}: {len(results) / len(tasks):.0%}")
                 reported = time.monotonic()
     finally:

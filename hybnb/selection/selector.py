@@ -71,8 +71,8 @@ def _check_size(name: str, method: Method, predictors: int, folds: Array) -> Non
 class SubsetSelector(Model):
     """Find the predictors that a linear model (`"mlr"`), pruned tree (`"tree"`) or network (`"ann"`) needs.
 
-    After `fit`: `predictors_` (names); `cv_error_`, `cv_se_`, `cv_correlation_` and `cv_predictions_` at the chosen size;
-    `path_` (a row for each size from 0); `winners_` (a row for each fold and size); `dropped_` and `notes_`.
+    After `fit`: `predictors_` (names); `cv_error_`, `cv_se_`, `cv_correlation_` and `cv_predictions_` at the chosen
+    size; `path_` (a row for each size from 0); `winners_` (a row for each fold and size); `dropped_` and `notes_`.
     """
 
     def __init__(self, model: str = "mlr", hidden_sizes: Sequence[int] = HIDDEN_SIZES, random_state: int = 0) -> None:
@@ -129,7 +129,9 @@ class SubsetSelector(Model):
         return self
 
     def _cross_validate(self, whole: Training, folds: Array) -> tuple[Array, Array, Array]:
-        """The winners by fold and size, all training errors by fold and subset, and held-out predictions by size and row."""
+        """The winners by fold and size, all training errors by fold and subset, and held-out predictions by size and
+        row.
+        """
         X, y = whole.X, whole.y
         held_out = [folds == fold for fold in range(folds.max() + 1)]
         trainings = [whole.without(rows) for rows in held_out]

@@ -39,7 +39,9 @@ class Grown(NamedTuple):
 # %% ../../nbs/3_selection/03_tree_growing.ipynb #9e9c8219
 @kernel
 def _best_cuts(X: Array, y: Array, rows: Array, n: int, allowed: int, leaf: int, found: Array, weights: Array) -> None:
-    """For each allowed predictor, write the gain, size of the left side and summed deviation of its best cut to `found`."""
+    """For each allowed predictor, write the gain, size of the left side and summed deviation of its best cut to
+    `found`.
+    """
     for k in range(leaf, n - leaf + 1):
         weights[k] = n / (k * (n - k))
     for predictor in range(len(X)):
@@ -74,7 +76,7 @@ def _hand_down(source: Array, count: int, goes: Array, target: Array) -> int:
     for k in range(np.uint64(count)):
         target[kept] = source[k]
         kept += goes[source[k]]
-    return np.int64(kept)
+    return int(np.int64(kept))
 
 
 @kernel

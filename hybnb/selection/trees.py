@@ -38,7 +38,7 @@ _CUT, _PARENT, _BEYOND = range(3)
 
 @kernel
 def _priced_tree(grown: Grown, subset: int, tree: Array, price: Array) -> int:
-    """Write one subset's cuts to `tree`, each before its descendants, and their prices to `price`. Give their number."""
+    """Write a subset's cuts to `tree`, parents first, and their prices to `price`. Give their number."""
     links, numbers = grown
     gain, waiting = price[_MAX_CUTS:], tree[_MAX_CUTS:]  # working space
     count, top = 0, 1

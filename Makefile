@@ -1,0 +1,69 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+HYBNB := $(BIN)/hybnb
+
+.PHONY: demo test lab export outputs reports constraints check-sync lint notebooks pytest
+
+demo: $(VENV)/.base  ## Run the study on simulated data
+	$(HYBNB) demo --out out/demo
+
+test: check-sync lint pytest notebooks  ## Every check; set HYBNB_DATA to include the real data
+
+lab: $(VENV)/.lab  ## Open the notebooks
+	$(BIN)/jupyter lab nbs/index.ipynb
+
+export: $(VENV)/.dev  ## Rebuild hybnb/ from nbs/
+	find hybnb \( -name '*.py' -o -name '*.nb[ic]' \) -delete
+	$(BIN)/nbdev-export
+	$(BIN)/nbdev-clean
+
+outputs: export  ## Refresh the outputs that are saved in the notebooks
+	$(BIN)/nbdev-test --save
+	$(BIN)/nbdev-clean
+
+reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
+	@test -d "$(HYBNB_DATA)" || { echo "Set HYBNB_DATA to the folder of real data; see docs/results.md."; exit 2; }
+	mkdir -p out && ln -sfn "$(abspath $(HYBNB_DATA))" out/data
+	$(call report,crosshyb,crosshyb --pairs data/crosshyb/ecoli_pairs.tsv.gz)
+	$(call report,benchmark,benchmark)
+
+# Tables of probes and pairs repeat their source, so only the report and its figures are kept.
+define report
+	cd out && $(HYBNB) $(2) --out $(1)
+	mkdir -p reports/$(1) && cp out/$(1)/report.html out/$(1)/report.ipynb out/$(1)/metrics.json reports/$(1)
+endef
+
+constraints:  ## Pin the development environment anew (needs uv)
+	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate setup.py -o constraints.txt
+
+# Exports and cleans a copy, so a stale, edited or orphaned module shows as a difference.
+check-sync: $(VENV)/.dev
+	@copy=$$(mktemp -d) && trap 'rm -rf "$$copy"' EXIT && cp -R pyproject.toml nbs hybnb "$$copy" && \
+	(cd "$$copy" && find hybnb -name '*.py' -delete && $(BIN)/nbdev-export && $(BIN)/nbdev-clean) && \
+	diff -rq -x __pycache__ hybnb "$$copy/hybnb" && diff -rq nbs "$$copy/nbs" || \
+	{ echo "hybnb/ and nbs/ are out of step: run make export."; exit 1; }
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+notebooks: $(VENV)/.dev
+	$(BIN)/nbdev-test
+
+pytest: $(VENV)/.dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hybnb needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.base: EXTRAS :=
+$(VENV)/.dev: EXTRAS := [dev,peers]
+$(VENV)/.lab: EXTRAS := [lab]
+$(VENV)/.base $(VENV)/.dev $(VENV)/.lab: settings.ini setup.py constraints.txt | $(BIN)/python
+	@echo "Installing hybnb$(EXTRAS) into $(VENV); this takes a minute or two."
+	$(PIP) --editable ".$(EXTRAS)"
+	@touch $@
