@@ -30,7 +30,7 @@ PAPER = {  # error, and what the paper says of the model
 
 
 def _ln_scale_errors(study: Study) -> dict[str, float]:
-    """Each model's error as a predictor of the mean ln intensity, where all the numbers involved are positive."""
+    """Each model's error in predicting the mean ln intensity, if all values are positive."""
     readings = study.pairs[intensity_columns(study.pairs)].where(study.response.readings.notna())
     readings = readings.loc[study.held_out.index, study.response.replicates]
     errors = {}
@@ -64,7 +64,7 @@ _BANDS = np.array([0, 20, 40, 55, 70, 85, 100])
 
 
 def band_table(study: Study) -> pd.DataFrame:
-    """For each band of alignment score: the pairs, each model's error, and the coverage and width of our 90% intervals."""
+    """By band of alignment score: the pairs, each model's error, and our intervals' coverage and width."""
     held_out, score = study.held_out, study.used["sw_score"]
     band = np.digitize(100 * score / (MATCH * study.used["probe_length"]), _BANDS[1:-1])
     rows = held_out[list(MODELS)].sub(held_out["observed"], axis=0).pow(2)
