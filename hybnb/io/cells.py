@@ -53,8 +53,11 @@ def _text_rows(text: str, path: PathLike) -> Iterator[_Row]:
 
 def _workbook_rows(content: bytes, path: PathLike) -> Iterator[_Row]:
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(content), load_merged_cells=False)
-        sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = {
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            for name in book.sheet_names
+        }
     except CalamineError as error:
         raise InputError(f"{path}: is not a workbook that can be read. Save the table as CSV.") from error
     filled = [name for name, rows in sheets.items() if rows]
