@@ -16,11 +16,15 @@ _PUBLIC = {
     "io.sequences": ["read_sequences", "reverse_complement"],
     "features.alignment": ["align"],
     "features.folding": ["fold_energy"],
+    "features.melting": ["duplex_energy", "melting_temperature"],
+    "features.matches": ["find_matches"],
     "preprocessing.glog": ["Glog"],
     "selection.selector": ["SubsetSelector"],
     "crosshyb.predictors": ["pair_features"],
     "crosshyb.model": ["CrossHybModel"],
     "datasets.gene_family": ["simulate_gene_family"],
+    "datasets.genome": ["simulate_genome"],
+    "design.audit": ["audit_probes"],
     "reporting.runner": ["run_report"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

@@ -56,7 +56,7 @@ def test_a_messy_table_with_awkward_names(tmp_path, family):
     assert np.isfinite(CrossHybModel.load(out / "model.hybnb").predict(table)).all()
 
 
-@pytest.mark.parametrize(("name", "options"), [("crosshyb", []), ("benchmark", ["-p", "size", "0.01"])])
+@pytest.mark.parametrize(("name", "options"), [("crosshyb", []), ("audit", []), ("benchmark", ["-p", "size", "0.01"])])
 def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name, options):
     command = [sys.executable, "-m", "papermill", read_template(name).path, "run.ipynb", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
@@ -81,17 +81,19 @@ def test_bad_options_get_one_message_and_status_2(capsys, arguments, message):
     assert message in error and len(error.splitlines()) == 1
 
 
-def test_a_failed_or_interrupted_run_leaves_the_earlier_result(tmp_path, family):
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_a_failed_or_interrupted_run_leaves_the_earlier_result(tmp_path, family, stop):
     (out := tmp_path / "out").mkdir()
     (out / "report.html").write_text("earlier")
     write_table(family[:12], tmp_path / "few.tsv")
     run = hybnb("crosshyb", "--pairs", tmp_path / "few.tsv", "--out", out)
     assert run.returncode == 2 and "too few" in run.stderr and "Traceback" not in run.stderr
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would hand on "ignore"
     command = [HYBNB, "crosshyb", "--pairs", EXAMPLE, "--out", out]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, cwd=out, start_new_session=True) as process:
         next(line for line in process.stderr if "Regression tree" in line)
-        os.killpg(process.pid, signal.SIGINT)
+        os.killpg(process.pid, stop)
         said = process.stderr.read()
     assert process.returncode == 130 and "Traceback" not in said
     assert {file.name: file.read_text() for file in out.iterdir()} == {"report.html": "earlier"}

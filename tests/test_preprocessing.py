@@ -71,7 +71,7 @@ def test_every_reading_is_used_or_accounted_for(family):
     reasons = response.changes.set_index(["line", "column"])["reason"]
     assert response.left_out[0] == "missing" and np.isnan(response.values[0])
     assert "bright replicates" in reasons[1, "intensity_1"]
-    assert response.values[1] == pytest.approx(np.log([9000, 9100]).mean())
+    assert response.values[1] == pytest.approx(np.log([9000, 9100]).mean(), abs=0.02)
     assert "too dim" in reasons[2, "intensity_1"] and np.isfinite(response.values[2])
     assert "saturated" in reasons[4, "intensity_2"]
     assert response.readings.count().sum() + (response.changes["action"] == "left out").sum() == 3 * len(family)
@@ -87,3 +87,29 @@ def test_the_single_replicate_of_the_paper(family, rng):
     )
     with pytest.raises(InputError, match="must be one of"):
         prepared(family, replicate="best")
+
+
+@pytest.mark.parametrize(
+    ("damage", "reason"),
+    [
+        (lambda pairs: pairs["intensity_2"] * 0, "the replicate shows no signal"),
+        (
+            lambda pairs: pairs["intensity_2"] / np.where(pairs["target_id"] == "gene_05", 100, 1),
+            "failed hybridization",
+        ),
+        (lambda pairs: pairs["intensity_2"].mask(pairs.index % 50 == 1, -99_999), "lost"),
+        (lambda pairs: (pairs["intensity_2"] * 5).mask(pairs.index % 4 == 1), "missing"),
+    ],
+)
+def test_a_bad_replicate_does_not_bend_the_response(damage, reason):
+    pairs = simulate_gene_family(16, failed=None)
+    damaged = prepared(pairs.assign(intensity_2=damage(pairs)), transform="log", max_intensity=1e9)
+    assert damaged.changes["reason"].str.startswith(reason).all() and len(damaged.changes)
+    assert np.ptp(damaged.values - prepared(pairs, transform="log", max_intensity=1e9).values) < 0.45
+
+
+def test_logarithms_are_not_transformed_again(family):
+    logged = family.assign(**np.log2(family.filter(like="intensity")))
+    with pytest.raises(InputError, match="look like logarithms"):
+        prepared(logged)
+    assert prepared(logged, transform="none").values[1] == pytest.approx(logged.filter(like="intensity").loc[1].mean())

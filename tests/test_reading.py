@@ -101,3 +101,9 @@ def test_fasta_as_people_save_it(tmp_path, encoding):
 def test_bad_fasta(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         read_sequences(written(tmp_path, text))
+
+
+def test_a_row_of_data_is_never_taken_for_the_header(tmp_path):
+    assert len(read_table(written(tmp_path, "label\tkind\na\tcontrol\nc\tprobe\nd\ttarget\n"))) == 3
+    assert read_sequences(written(tmp_path, "sequence\nACG TAC\nGGG GGT\n")).tolist() == ["ACGTAC", "GGGGGT"]
+    assert list(read_sequences(written(tmp_path, "My probes, May\nName,Sequence\np,AC\nq,GG\n")).index) == ["p", "q"]

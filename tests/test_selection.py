@@ -170,3 +170,12 @@ def test_a_held_out_response_does_not_reach_its_own_prediction(rng):
 def test_bad_input(rng, change, message):
     with pytest.raises(InputError, match=message):
         SubsetSelector().fit(*change(rng.normal(size=(50, 3)), rng.normal(size=50)))
+
+
+def test_a_tree_names_only_the_predictors_that_it_uses(ecoli):
+    for rows in (40, 60, 150):
+        X = pair_features(ecoli["probe"][:rows], ecoli["target"][:rows])
+        selector = SubsetSelector("tree").fit(X, ecoli["y"][:rows])
+        assert 1 <= len(selector.predictors_) <= 3
+        for name in selector.predictors_:
+            assert (selector.predict(X.assign(**{name: X[name].min()})) != selector.predict(X)).any()

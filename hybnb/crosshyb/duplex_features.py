@@ -10,66 +10,18 @@ import numpy as np
 import pandas as pd
 
 from .predictors import describe_pairs
-from ..features.alignment import Alignments, align_pairs
+from ..features.alignment import align_pairs
 from ..features.composition import longest_runs, word_counts
-from ..features.encoding import AMBIGUOUS, Pairs, bases, encode_pairs
+from ..features.duplexes import Duplexes
+from ..features.encoding import AMBIGUOUS, Pairs, encode_pairs
 from ..features.folding import fold_encoded
-from ..features.stacking import GAS_CONSTANT, KELVIN, step_energies
+from ..features.stacking import GAS_CONSTANT, KELVIN
 from ..features.zipper_sums import best_window, zipper_energy
 from ..io.sequences import MAX_TARGET_LENGTH, Sequences, as_sequences, reverse_complement
-from ..runtime.kernels import Array, kernel
+from ..runtime.kernels import Array
 
-# %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #635347f0
-@kernel
-def _lay_out(pairs: Pairs, partners: Array, starts: Array) -> Array:
-    """For each base of each pair's probe: its code, the code facing it, and whether the next base follows without a
-    gap.
-    """
-    laid = np.zeros((3, len(partners)), np.int8)
-    for pair in range(len(starts) - 1):
-        probe, target = bases(pairs.probes, pairs.probe_of[pair]), bases(pairs.targets, pairs.target_of[pair])
-        partner, first, last, previous = partners[starts[pair] : starts[pair + 1]], len(probe) - 1, 0, -2
-        for i in range(len(probe)):
-            if partner[i] >= 0:
-                first, last = min(first, i), i
-        for i in range(len(probe)):
-            anchor = min(max(i, first), last)
-            j, at = partner[anchor] + i - anchor if partner[anchor] >= 0 else -2, starts[pair] + i
-            laid[0, at], laid[1, at] = probe[i], target[j] if 0 <= j < len(target) else AMBIGUOUS
-            if i and j == previous + 1 and 0 < j < len(target):
-                laid[2, at - 1] = 1
-            previous = j
-    return laid
-
-
-class _Duplexes:
-    """All pairs' duplexes end to end, base by base and step by step."""
-
-    def __init__(self, aligned: Alignments) -> None:
-        partners, self.starts = aligned.partners
-        self.probe, self.facing, unbroken = _lay_out(aligned.pairs, partners, self.starts)
-        lengths = np.diff(self.starts)
-        self.aligned, self.matched = partners >= 0, (self.probe == self.facing) & (self.probe < AMBIGUOUS)
-        self.place = (np.arange(len(partners)) - np.repeat(self.starts[:-1], lengths) + 0.5) / np.repeat(
-            lengths, lengths
-        )
-        self.step = np.delete(np.arange(len(partners)), self.starts[1:] - 1)  # the first base of each step
-        self.step_starts, self.unbroken = self.starts - np.arange(len(self.starts)), unbroken[self.step] > 0
-
-    def total(self, by_base: Array) -> Array:
-        return np.asarray(np.add.reduceat(by_base, self.starts[:-1], dtype=float))
-
-    def energies(self, celsius: float) -> tuple[Array, Array]:
-        """The steps' energies with this target, and with a perfect one."""
-        table, a, b = step_energies(celsius), self.probe[self.step], self.probe[self.step + 1]
-        actual = table[a, b, self.facing[self.step], self.facing[self.step + 1]]
-        return np.where(self.unbroken, actual, _GAP_STEP), table[a, b, a, b]
-
-    def zipper(self, steps: Array) -> Array:
-        return zipper_energy(steps, self.step_starts, GAS_CONSTANT * (_CELSIUS + KELVIN))
-
-# %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #ca6c3733
-_CELSIUS, _GAP_STEP = 65, 2.0  # kcal/mol for a step across a gap
+# %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #29abb76c
+_CELSIUS = 65
 
 
 def _tents(place: Array, count: int) -> list[Array]:
@@ -77,17 +29,20 @@ def _tents(place: Array, count: int) -> list[Array]:
     return [np.maximum(0, 1 - np.abs(place * (count - 1) - peak)) for peak in range(count)]
 
 
-def _energy_features(duplexes: _Duplexes) -> dict[str, Array]:
-    features = {}
+def _energy_features(duplexes: Duplexes) -> dict[str, Array]:
+    def zipper(steps: Array) -> Array:
+        return zipper_energy(steps, duplexes.step_starts, GAS_CONSTANT * (_CELSIUS + KELVIN))
+
+    features = {"tm_drop": duplexes.tm_drop()}
     for celsius in (45, 80, _CELSIUS):
         actual, perfect = duplexes.energies(celsius)
-        features[f"zipper_{celsius}"] = duplexes.zipper(actual)
-        features[f"zipper_loss_{celsius}"] = features[f"zipper_{celsius}"] - duplexes.zipper(perfect)
+        features[f"zipper_{celsius}"] = zipper(actual)
+        features[f"zipper_loss_{celsius}"] = features[f"zipper_{celsius}"] - zipper(perfect)
     place, longest = duplexes.place[duplexes.step], int(np.diff(duplexes.starts).max())
     weights = {"middle": np.sin(np.pi * place)}
     for end, nearness in (("5", 1 - place), ("3", place)):
         weights |= {end: nearness, f"{end}_steep": nearness**2, f"{end}_flat": np.minimum(1, 2 * nearness)}
-    features |= {f"zipper_near_{name}": duplexes.zipper(actual * weight) for name, weight in weights.items()}
+    features |= {f"zipper_near_{name}": zipper(actual * weight) for name, weight in weights.items()}
     for k, tent in enumerate(_tents(place, 5)):
         features[f"energy_loss_at_{k}"] = best_window((actual - perfect) * tent, duplexes.step_starts, longest)
     features |= {f"best_{n}_steps": best_window(actual, duplexes.step_starts, n) for n in (10, 15, 20, 30, 40)}
@@ -95,8 +50,8 @@ def _energy_features(duplexes: _Duplexes) -> dict[str, Array]:
         f"perfect_{n or 'all'}_steps": best_window(perfect, duplexes.step_starts, n or longest) for n in (0, 6, 10, 15)
     }
 
-# %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #ba7e8262
-def _match_features(duplexes: _Duplexes) -> dict[str, Array]:
+# %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #b014ef71
+def _match_features(duplexes: Duplexes) -> dict[str, Array]:
     probe, facing, place, total = duplexes.probe, duplexes.facing, duplexes.place, duplexes.total
     matched, mismatched = duplexes.matched & duplexes.aligned, ~duplexes.matched & duplexes.aligned
     features = {f"matches_at_{k}": total(matched * tent) for k, tent in enumerate(_tents(place, 6))}
@@ -126,7 +81,7 @@ def duplex_features(probes: Sequences, targets: Sequences) -> pd.DataFrame:
     written = as_sequences(targets, "target", MAX_TARGET_LENGTH).tolist()
     one_way = {target: min(target, reverse_complement(target)) for target in set(written)}  # so that ties fall alike
     aligned = align_pairs(encode_pairs(probes, [one_way[target] for target in written]), with_partners=True)
-    duplexes, table = _Duplexes(aligned), aligned.table
+    duplexes, table = Duplexes(aligned), aligned.table
     ours = {
         "loose_5": table["probe_start"],
         "loose_3": aligned.pairs.probe_lengths - table["probe_end"],

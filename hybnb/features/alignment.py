@@ -15,7 +15,7 @@ import pandas as pd
 from .encoding import AMBIGUOUS, Encoded, Pairs, bases, encode, side_by_side, with_other_strands
 from .lanes import LANES, any_lane, load, maximum, splat, store, where
 from ..io.errors import InputError, check_choice
-from ..io.sequences import MAX_PROBE_LENGTH, MAX_TARGET_LENGTH, Sequences, as_sequences
+from ..io.sequences import MAX_PROBE_LENGTH, MAX_TARGET_LENGTH, Sequences, as_named_sequences
 from ..runtime.kernels import Array, kernel
 from ..runtime.threads import in_bundles
 
@@ -210,11 +210,8 @@ def align(probes: Sequences, targets: Sequences, strands: str = "both") -> pd.Da
     alignment lies in each sequence as written, 0-based and half-open. `strands="+"` tries the given strand alone.
     """
     check_choice("strands", strands, ["both", "+"])
-    probe_set = as_sequences(probes, "probe", MAX_PROBE_LENGTH)
-    target_set = as_sequences(targets, "target", MAX_TARGET_LENGTH)
-    for what, ids in (("probe", probe_set.index), ("target", target_set.index)):
-        if ids.has_duplicates:
-            raise InputError(f"The {what} id {ids[ids.duplicated()][0]!r} is a duplicate. Give each its own id.")
+    probe_set = as_named_sequences(probes, "probe", MAX_PROBE_LENGTH)
+    target_set = as_named_sequences(targets, "target", MAX_TARGET_LENGTH)
     if (count := len(probe_set) * len(target_set)) > MAX_ALIGNMENTS:
         raise InputError(f"That makes {count:,} pairs, and the limit is {MAX_ALIGNMENTS:,}. Align the probes in parts.")
     probe_of, target_of = np.divmod(np.arange(count), max(len(target_set), 1))

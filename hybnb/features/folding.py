@@ -7,6 +7,7 @@ __all__ = ['fold_encoded', 'fold_energy']
 
 # %% ../../nbs/2_features/06_folding.ipynb #fe2f491f
 from functools import partial
+from numbers import Real
 
 import numpy as np
 
@@ -181,8 +182,8 @@ def _fold(sequences: Encoded, energies: LoopEnergies, never: Array, result: Arra
 # %% ../../nbs/2_features/06_folding.ipynb #3a53db31
 def fold_encoded(sequences: Encoded, celsius: float = 37.0) -> Array:
     """`fold_energy` for sequences that are already encoded."""
-    if not 0 <= celsius <= 100:
-        raise InputError(f"The temperature is {celsius}, but must lie between 0 and 100. Give it in degrees Celsius.")
+    if not (isinstance(celsius, Real) and 0 <= celsius <= 100):
+        raise InputError(f"The temperature is {celsius!r}, but must lie between 0 and 100. Give it in degrees Celsius.")
     lengths = sequences.lengths
     result, by_length = np.zeros(len(lengths), np.int64), np.argsort(lengths, kind="stable")
     narrow = lengths[by_length] <= 1200

@@ -18,11 +18,19 @@ import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook
 
 from .errors import InputError, suggestion
-from .files import MAX_FILE_BYTES, PathLike, decode, read_bytes
+from .files import MAX_FILE_BYTES, PathLike, as_text, read_bytes
 
 # %% ../../nbs/1_io/03_cells.ipynb #0e8ff507
 _Row: TypeAlias = tuple[int, list[str]]  # a line number and its cells
 _SAMPLE = 100  # lines in which the separator and the header are sought
+_OUR_NAMES = re.compile(
+    r"((pair|probe|target)_)?id|name|probe|target|record|start|end|sequence|group|fold|simulated|intensity.*"
+)
+
+
+def _column_name(cell: str) -> str:
+    plain = re.sub(r"[\s-]+", "_", cell.lstrip("#").strip().lower())
+    return plain if _OUR_NAMES.fullmatch(plain) else cell
 
 
 def _separator(text: str) -> str:
@@ -32,6 +40,8 @@ def _separator(text: str) -> str:
         widths = Counter(len(next(csv.reader([line], delimiter=separator, skipinitialspace=True))) for line in lines)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
+    if _OUR_NAMES.fullmatch(_column_name(lines[0])) and not re.search("[\t;,| ]", lines[0].strip()):
+        return "\t"  # a single column
     counts = {separator: regular_lines(separator) for separator in "\t;,| "}
     good_enough = max(0.7 * max(counts.values()), len(lines) / 4)  # a title or a faulty row must not tip the choice
     return next((separator for separator, count in counts.items() if count >= good_enough), "\t")
@@ -66,27 +76,25 @@ def _workbook_rows(content: bytes, path: PathLike) -> Iterator[_Row]:
     for line, row in enumerate(sheets[filled[0]], 1):
         yield line, [str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell) for cell in row]
 
-# %% ../../nbs/1_io/03_cells.ipynb #eb0e8062
-_OUR_NAMES = re.compile(r"((pair|probe|target)_)?id|probe|target|sequence|group|fold|simulated|intensity.*")
-
-
-def _column_name(cell: str) -> str:
-    plain = re.sub(r"[\s-]+", "_", cell.lstrip("#").strip().lower())
-    return plain if _OUR_NAMES.fullmatch(plain) else cell
-
-
+# %% ../../nbs/1_io/03_cells.ipynb #fa77d3c3
 def _header_position(rows: Sequence[_Row]) -> int:
     top = [cells for _, cells in rows[:_SAMPLE]]
     filled = [sum(map(bool, cells)) for cells in top]
     usual = sorted(filled)[len(filled) // 2]
     full = [k for k, count in enumerate(filled) if count >= max(usual - 1, min(usual, 2))]
-    return max(full, key=lambda k: sum(bool(_OUR_NAMES.fullmatch(_column_name(cell))) for cell in top[k]))
+    ours = [len({name for name in map(_column_name, cells) if _OUR_NAMES.fullmatch(name)}) for cells in top]
+    has_number = [any(re.fullmatch(r"[+-]?[\d.,]+", cell) for cell in cells) for cells in top]
+    best = max(
+        full,
+        key=lambda k: ours[k] * (not has_number[k] and (k == full[0] or ours[k] >= 2 or filled[full[0]] < filled[k])),
+    )
+    return best if ours[best] and (best == full[0] or not has_number[best]) else full[0]
 
 # %% ../../nbs/1_io/03_cells.ipynb #99964fc2
 def parse_cells(content: bytes, path: PathLike) -> pd.DataFrame:
     """The table in a file's bytes, as text. The index is each row's line in the file."""
     is_workbook = content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-    raw = _workbook_rows(content, path) if is_workbook else _text_rows(decode(content, path), path)
+    raw = _workbook_rows(content, path) if is_workbook else _text_rows(as_text(content, path)[0], path)
     stripped = ((line, [cell.strip() for cell in cells]) for line, cells in raw)
     rows = [(line, cells) for line, cells in stripped if any(cells)]
     if len(rows) < 2 or (position := _header_position(rows)) == len(rows) - 1:

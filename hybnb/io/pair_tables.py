@@ -5,7 +5,9 @@
 # %% auto #0
 __all__ = ['ID_COLUMNS', 'MAX_PAIRS', 'intensity_columns', 'read_pairs']
 
-# %% ../../nbs/1_io/07_pair_tables.ipynb #ed09b8a2
+# %% ../../nbs/1_io/07_pair_tables.ipynb #8f232431
+import re
+
 import pandas as pd
 
 from .cells import read_cells, require_columns
@@ -17,11 +19,12 @@ from .tables import parse_numbers, unmarked
 # %% ../../nbs/1_io/07_pair_tables.ipynb #e48a91f8
 ID_COLUMNS = ("id", "pair_id", "probe_id", "target_id")
 MAX_PAIRS = 200_000
+_NOT_A_READING = re.compile(r"[_.](sd|std|stdev|se|sem|cv|var|error|bg|background|flags?)([_.]?\d+)?$")
 
 
 def intensity_columns(table: pd.DataFrame) -> list[str]:
     """The names of the replicates."""
-    return [name for name in table.columns if str(name).startswith("intensity")]
+    return [name for name in table.columns if str(name).startswith("intensity") and not _NOT_A_READING.search(name)]
 
 
 def _check_ids(pairs: pd.DataFrame, path: PathLike) -> None:

@@ -17,7 +17,7 @@ from .selector import SubsetSelector
 
 # %% ../../nbs/3_selection/07_plots.ipynb #9289e1eb
 def _mark_sizes(axis: Any, selector: SubsetSelector) -> None:
-    axis.axvline(len(selector.predictors_), color="C3", linewidth=1.5, label="Chosen size")
+    axis.axvline(selector.path_["chosen"].idxmax(), color="C3", linewidth=1.5, label="Chosen size")
     axis.axvline(selector.path_["cv_error"].idxmin(), color="grey", linestyle=":", label="Least error")
     axis.xaxis.set_major_locator(MaxNLocator(integer=True))
     axis.set_xlabel("Number of predictors")

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..io.cells import require_columns
 from ..io.errors import InputError, check_choice
 from ..learning.estimator import MIN_ROWS, Model, as_response, reproducibly
-from ..learning.folds import group_numbers, held_out_error, outer_folds
+from ..learning.folds import HeldOutError, check_seed, group_numbers, held_out_error, outer_folds
 from ..runtime.kernels import Array
 from ..runtime.threads import thread_map
 from .linear import LINEAR
@@ -67,7 +67,15 @@ def _check_size(name: str, method: Method, predictors: int, folds: Array) -> Non
             f"{name} models over {len(sizes)} folds of {len(folds):,} rows. Keep at most {most} predictors."
         )
 
-# %% ../../nbs/3_selection/06_selector.ipynb #b3f2194c
+# %% ../../nbs/3_selection/06_selector.ipynb #60c6167a
+def _smallest_good_size(training_errors: Array, scores: Sequence[HeldOutError]) -> int:
+    tolerance = 1e-10 * training_errors[:, :1]
+    gains = (training_errors[:, 1:] < np.minimum.accumulate(training_errors, axis=1)[:, :-1] - tolerance).any(axis=0)
+    sizes = [0, *(np.flatnonzero(gains) + 1).tolist()]
+    least = min((scores[size] for size in sizes), key=lambda score: score.cv_error)
+    return int(next(size for size in sizes if scores[size].cv_error <= least.cv_error + least.cv_se + tolerance.max()))
+
+
 class SubsetSelector(Model):
     """Find the predictors that a linear model (`"mlr"`), pruned tree (`"tree"`) or network (`"ann"`) needs.
 
@@ -90,10 +98,10 @@ class SubsetSelector(Model):
     @reproducibly()
     def fit(self, X: Any, y: Any, groups: Any = None, folds: Any = None) -> Self:
         """Search all subsets of the columns of `X`. Columns named `group` and `fold` serve as those arguments."""
-        table = _as_table(X)
+        table, seed = _as_table(X), check_seed(self.random_state)
         y = as_response(y, len(table), MIN_ROWS)
         groups = group_numbers(table.get("group") if groups is None else groups, len(y))
-        folds = outer_folds(groups, table.get("fold") if folds is None else folds, self.random_state)
+        folds = outer_folds(groups, table.get("fold") if folds is None else folds, seed)
         self.columns_, self.n_features_in_ = list(table.columns), table.shape[1]
         table = table.drop(columns=["group", "fold"], errors="ignore")
         values = _as_numbers(table)
@@ -102,30 +110,34 @@ class SubsetSelector(Model):
         self.notes_ = [f"{name} is the same in every row, and was left out." for name in self.dropped_]
         _check_size(self.model, self._method(), len(names), folds)
 
-        whole = Training(np.asfortranarray(values[:, varies]), y, groups, self.random_state)
+        whole = Training(np.asfortranarray(values[:, varies]), y, groups, seed)
         winners, errors, predictions = self._cross_validate(whole, folds)
         usual = [self._most_chosen(subsets, errors) for subsets in winners.T]
         scores = [held_out_error(y, predicted) for predicted in predictions]
-        least = min(scores, key=lambda score: score.cv_error)
-        size = next(
-            k for k, score in enumerate(scores) if score.cv_error <= least.cv_error + least.cv_se + 1e-12 * y.var()
-        )
+        training_errors = np.take_along_axis(errors, winners, 1) / (len(y) - np.bincount(folds))[:, None]
+        size = _smallest_good_size(training_errors, scores)
 
         def named(subset: int) -> list[str]:
             return [names[k] for k in members(subset)]
 
-        training_errors = np.take_along_axis(errors, winners, 1) / (len(y) - np.bincount(folds))[:, None]
         self.path_ = pd.DataFrame(
             [(k, named(usual[k]), training_errors[:, k].mean(), *scores[k], k == size) for k in range(len(scores))],
-            columns=["size", "predictors", "training_error", *least._fields, "chosen"],
+            columns=["size", "predictors", "training_error", *HeldOutError._fields, "chosen"],
         )
         self.winners_ = pd.DataFrame(
             [(fold, k, named(subset), training_errors[fold, k]) for (fold, k), subset in np.ndenumerate(winners)],
             columns=["fold", "size", "predictors", "training_error"],
         )
-        self.predictors_, self.cv_predictions_ = named(usual[size]), predictions[size]
+        self.cv_predictions_ = predictions[size]
         self.cv_error_, self.cv_se_, self.cv_correlation_ = scores[size]
-        self.fitted_ = self._method(size > 0).fit(whole.using(usual[size]))
+        subset = usual[size]
+        self.fitted_ = self._method(size > 0).fit(whole.using(subset))
+        if self.model == "tree" and size:  # name only the predictors that the pruned tree asks about
+            asked = self.fitted_["links"][:, 0]
+            used, asked[asked >= 0] = np.unique(asked[asked >= 0], return_inverse=True)
+            subset = sum(1 << members(subset)[k] for k in used)
+            self.fitted_ = self.fitted_ if subset else LINEAR.fit(whole.using(0))
+        self.predictors_ = named(subset)
         return self
 
     def _cross_validate(self, whole: Training, folds: Array) -> tuple[Array, Array, Array]:
