@@ -237,6 +237,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'hybnb.features.encoding.bases': ('2_features/encoding.html#bases', 'hybnb/features/encoding.py'),
                                          'hybnb.features.encoding.encode': ( '2_features/encoding.html#encode',
                                                                              'hybnb/features/encoding.py'),
+                                         'hybnb.features.encoding.encode_given': ( '2_features/encoding.html#encode_given',
+                                                                                   'hybnb/features/encoding.py'),
                                          'hybnb.features.encoding.encode_pairs': ( '2_features/encoding.html#encode_pairs',
                                                                                    'hybnb/features/encoding.py'),
                                          'hybnb.features.encoding.side_by_side': ( '2_features/encoding.html#side_by_side',

@@ -179,11 +179,8 @@ def plot_verdicts(audit: Audit) -> Figure:
     left.bar_label(left.bar(counts.index, counts, color=list(VERDICTS.values())), fmt="{:,.0f}")
     left.set(ylabel="Probes", ylim=(0, 1.15 * counts.max()))
     right.barh(problems.index, problems["fail"], color=VERDICTS["fail"])
-    right.bar_label(
-        right.barh(problems.index, problems["warn"], left=problems["fail"], color=VERDICTS["warn"]),
-        fmt="{:,.0f}",
-        padding=2,
-    )
+    bars = right.barh(problems.index, problems["warn"], left=problems["fail"], color=VERDICTS["warn"])
+    right.bar_label(bars, [f"{count:,}" for count in problems.sum(axis=1)], padding=2)
     right.set(
         xlabel="Probes with this problem", xlim=(0, 1.15 * max([1, *problems.sum(axis=1)])), visible=len(problems) > 0
     )

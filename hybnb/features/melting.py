@@ -8,7 +8,7 @@ __all__ = ['check_buffer', 'melting_temperature', 'duplex_energy']
 # %% ../../nbs/2_features/10_melting.ipynb #877c053d
 import numpy as np
 
-from .encoding import AMBIGUOUS, Encoded, encode
+from .encoding import AMBIGUOUS, Encoded, encode, encode_given
 from .stacking import GAS_CONSTANT, KELVIN, step_table
 from ..io.errors import InputError, check_choice
 from ..io.sequences import Sequences, as_sequences, reverse_complement
@@ -49,7 +49,7 @@ def _add_up(probes: Encoded, facing: Array, steps: Array, ends: Array, both_dna:
 def _duplex_sums(sequences: Sequences, targets: Sequences | None, rna: str | None) -> Array:
     if rna is not None:
         check_choice("rna", rna, ["probe", "target"])
-    probes = facing = encode(as_sequences(sequences))
+    probes = facing = encode_given(sequences)
     if targets is not None:
         facing = encode(map(reverse_complement, as_sequences(targets, "target")))
         if not np.array_equal(probes.starts, facing.starts):

@@ -139,7 +139,9 @@ def _follow(
     """Turn seeds into `segments`, and give their number. Mark in `outscored` those that are only counted."""
     probes, count = index.probes.codes, 0
     for k in range(len(passed)):
-        j, i = passed[k, 0], passed[k, 1]
+        j, i, soon = passed[k, 0], passed[k, 1], passed[min(k + _AHEAD, len(passed) - 1), 1]
+        prefetch(index.probe_at, soon)
+        prefetch(probes, soon)
         slot = np.uint64((j - i) * 40_503 & _MEMORY)
         probe = index.probe_at[i]
         if followed[slot, 0] == j - i and followed[slot, 1] == probe and j < followed[slot, 2]:

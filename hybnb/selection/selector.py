@@ -67,13 +67,11 @@ def _check_size(name: str, method: Method, predictors: int, folds: Array) -> Non
             f"{name} models over {len(sizes)} folds of {len(folds):,} rows. Keep at most {most} predictors."
         )
 
-# %% ../../nbs/3_selection/06_selector.ipynb #60c6167a
-def _smallest_good_size(training_errors: Array, scores: Sequence[HeldOutError]) -> int:
-    tolerance = 1e-10 * training_errors[:, :1]
-    gains = (training_errors[:, 1:] < np.minimum.accumulate(training_errors, axis=1)[:, :-1] - tolerance).any(axis=0)
-    sizes = [0, *(np.flatnonzero(gains) + 1).tolist()]
-    least = min((scores[size] for size in sizes), key=lambda score: score.cv_error)
-    return int(next(size for size in sizes if scores[size].cv_error <= least.cv_error + least.cv_se + tolerance.max()))
+# %% ../../nbs/3_selection/06_selector.ipynb #2d05e901
+def _smallest_good_size(scores: Sequence[HeldOutError]) -> int:
+    least = min(scores, key=lambda score: score.cv_error)
+    limit = least.cv_error + least.cv_se + 1e-12 * scores[0].cv_error
+    return next(size for size, score in enumerate(scores) if score.cv_error <= limit)
 
 
 class SubsetSelector(Model):
@@ -115,7 +113,7 @@ class SubsetSelector(Model):
         usual = [self._most_chosen(subsets, errors) for subsets in winners.T]
         scores = [held_out_error(y, predicted) for predicted in predictions]
         training_errors = np.take_along_axis(errors, winners, 1) / (len(y) - np.bincount(folds))[:, None]
-        size = _smallest_good_size(training_errors, scores)
+        size = _smallest_good_size(scores)
 
         def named(subset: int) -> list[str]:
             return [names[k] for k in members(subset)]
