@@ -15,8 +15,15 @@ from ..io.errors import InputError, check_choice
 from ..io.pair_tables import intensity_columns
 from ..learning.estimator import MIN_ROWS
 from ..preprocessing.glog import Glog
-from ..preprocessing.replicates import most_central, reading_variance
-from ..preprocessing.screening import dead_replicates, dropouts, failed_arrays, scanner_ceiling, target_shortfalls
+from ..preprocessing.replicates import mean_of_replicates, most_central, reading_variance
+from hybnb.preprocessing.screening import (
+    check_not_logged,
+    dead_replicates,
+    dropouts,
+    failed_arrays,
+    scanner_ceiling,
+    target_shortfalls,
+)
 
 # %% ../../nbs/4_crosshyb/02_response.ipynb #9973e3e5
 def _on_scale(readings: pd.DataFrame, transform: str) -> tuple[pd.DataFrame, pd.DataFrame, Glog | None]:
@@ -33,22 +40,7 @@ def _on_scale(readings: pd.DataFrame, transform: str) -> tuple[pd.DataFrame, pd.
     raised = (scaled.isna() & readings.notna()) | (clipped & (clipped.sum().sum() > 1))
     return scaled.mask(raised, scaled.mask(raised).min().min()), raised, glog
 
-# %% ../../nbs/4_crosshyb/02_response.ipynb #3b007be8
-def _check_scale(raw: pd.DataFrame, transform: str) -> None:
-    low, high = raw.stack().quantile([0.05, 1])
-    if transform == "glog" and 3 < high < 25 and (low > high / 30 or low < -high / 30):
-        raise InputError(
-            f"The intensities reach only {high:.3g}, so they look like logarithms. If they "
-            "are, give --transform none; if they are raw, --transform log."
-        )
-
-
-def _mean_of_replicates(scaled: pd.DataFrame) -> pd.Series:
-    """The mean; where a replicate is missing, its array's usual offset from the others is allowed for."""
-    offsets = (complete := scaled.dropna()).sub(complete.mean(axis=1), axis=0).mean().fillna(0)
-    return (scaled - offsets).mean(axis=1)
-
-
+# %% ../../nbs/4_crosshyb/02_response.ipynb #b60d31fe
 class Response(NamedTuple):
     """The values to model, and how they were arrived at. All tables share the index of the pairs."""
 
@@ -85,7 +77,8 @@ def prepare_response(
     raw, names = pairs[intensity_columns(pairs)], target_names(pairs)
     check_choice("replicate", replicate, ["mean", "central", *raw.columns])
     check_choice("transform", transform, ["glog", "log", "none"])
-    _check_scale(raw, transform)
+    if transform == "glog":
+        check_not_logged(raw)
     lowest = -np.inf if min_intensity is None else min_intensity
     dead = dead_replicates(raw)
     highest = scanner_ceiling(raw.loc[:, ~dead]) if max_intensity is None else max_intensity
@@ -113,7 +106,7 @@ def prepare_response(
     chosen = {"mean": list(scaled.dropna(axis=1, how="all").columns), "central": [most_central(scaled)]}.get(
         replicate, [replicate]
     )
-    values = _mean_of_replicates(scaled[chosen])
+    values = mean_of_replicates(scaled[chosen])
     left_out = pd.Series(["; ".join(dict.fromkeys(row)) for row in reasons[chosen].to_numpy()], raw.index).where(
         values.isna(), ""
     )

@@ -21,7 +21,7 @@ from ..features.alignment import align_pairs
 from ..features.encoding import encode_pairs
 from ..io.errors import InputError
 from ..learning.estimator import reproducibly
-from ..learning.folds import outer_folds
+from ..learning.folds import check_groups_whole, outer_folds
 from ..runtime.progress import progress
 from ..runtime.threads import thread_map
 from ..selection.networks import HIDDEN_SIZES
@@ -77,15 +77,8 @@ def run_study(
             "All twelve predictors are the same for every pair, so they can explain nothing. Give pairs that differ."
         )
     groups = pair_groups(used)
+    check_groups_whole(used)
     folds = outer_folds(groups, used.get("fold"), seed)
-
-    if "fold" in used and "group" in used and (split := pd.Series(folds).groupby(groups).nunique() > 1).any():
-        line = used.index[groups == split.idxmax()][0]
-        raise InputError(
-            f"The group {used['group'][line]!r} (line {line}) is in more than "
-            "one fold, so its rows would be tested on each other. "
-            "Give each group one fold, or remove one of the two columns."
-        )
 
     selectors = {}
     for name in ("mlr", "tree", "ann"):

@@ -7,7 +7,6 @@ __all__ = ['fold_encoded', 'fold_energy']
 
 # %% ../../nbs/2_features/06_folding.ipynb #fe2f491f
 from functools import partial
-from numbers import Real
 
 import numpy as np
 
@@ -26,7 +25,7 @@ from hybnb.features.loop_energies import (
     LoopEnergies,
     loop_energies,
 )
-from ..io.errors import InputError
+from .stacking import check_conditions
 from ..io.sequences import MAX_PROBE_LENGTH, Sequences, as_sequences
 from ..runtime.kernels import Array, kernel
 from ..runtime.threads import in_bundles
@@ -179,21 +178,22 @@ def _fold(sequences: Encoded, energies: LoopEnergies, never: Array, result: Arra
         for lane in range(len(batch)):
             result[batch[lane]] = tail[1, lane]
 
-# %% ../../nbs/2_features/06_folding.ipynb #3a53db31
-def fold_encoded(sequences: Encoded, celsius: float = 37.0) -> Array:
+# %% ../../nbs/2_features/06_folding.ipynb #0df79b51
+def fold_encoded(sequences: Encoded, celsius: float = 37.0, na_M: float = 1.0) -> Array:
     """`fold_energy` for sequences that are already encoded."""
-    if not (isinstance(celsius, Real) and 0 <= celsius <= 100):
-        raise InputError(f"The temperature is {celsius!r}, but must lie between 0 and 100. Give it in degrees Celsius.")
+    check_conditions(celsius=celsius, na_M=na_M)
     lengths = sequences.lengths
     result, by_length = np.zeros(len(lengths), np.int64), np.argsort(lengths, kind="stable")
     narrow = lengths[by_length] <= 1200
     for width in (np.int16, np.int32):
         todo = by_length[narrow if width is np.int16 else ~narrow | (result[by_length] < -16_000)]
-        fold = partial(_fold, sequences, loop_energies(float(celsius)), np.array([np.iinfo(width).max], width), result)
+        fold = partial(
+            _fold, sequences, loop_energies(float(celsius), float(na_M)), np.array([np.iinfo(width).max], width), result
+        )
         in_bundles(fold, todo, lengths[todo] ** 2, 1e6, LANES)
     return result / 100
 
 
-def fold_energy(sequences: Sequences, celsius: float = 37.0) -> Array:
+def fold_energy(sequences: Sequences, celsius: float = 37.0, na_M: float = 1.0) -> Array:
     """The minimum free energy of each DNA strand folded on itself, in kcal/mol; 0 when it has no stable fold."""
-    return fold_encoded(encode(as_sequences(sequences, "sequence", MAX_PROBE_LENGTH)), celsius)
+    return fold_encoded(encode(as_sequences(sequences, "sequence", MAX_PROBE_LENGTH)), celsius, na_M)

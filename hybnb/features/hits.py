@@ -61,7 +61,7 @@ def align_segments(probes: Encoded, codes: Array, segments: Array, bars: seg.Bar
     length = probes.starts[which + 1] - probes.starts[which]
     starts = np.maximum(segments[:, seg.DIAGONAL] - room_for_gaps(length), boundaries[record - 1] + 1)
     ends = np.minimum(segments[:, seg.DIAGONAL] + length + room_for_gaps(length), boundaries[record])
-    has_run = segments[:, seg.LONGEST] >= SURE_RUN
+    has_run = segments[:, seg.RUNS_START] < segments[:, seg.RUNS_END]
     good = has_run | (segments[:, seg.SCORE] >= bars.gapped[which])
     unsure = ~good
     good[unsure] = (
@@ -75,7 +75,9 @@ def align_segments(probes: Encoded, codes: Array, segments: Array, bars: seg.Bar
     holds_runs = has_run & (hits[:, START] <= segments[:, seg.RUNS_START]) & (segments[:, seg.RUNS_END] <= hits[:, END])
     hits[:, LONGEST] = np.maximum(hits[:, LONGEST], segments[:, seg.LONGEST] * holds_runs)
     is_close = hits[:, COVERED] >= seg.CLOSE_IDENTITY * length[good] - 1e-9
-    hits = hits[is_close | (hits[:, SCORE] >= bars.reported[hits[:, PROBE]]) | (hits[:, LONGEST] >= SURE_RUN)]
+    hits = hits[
+        is_close | holds_runs | (hits[:, SCORE] >= bars.reported[hits[:, PROBE]]) | (hits[:, LONGEST] >= SURE_RUN)
+    ]
     return np.vstack([hits, _as_hits(segments[has_run & ~holds_runs])])
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .encoding import AMBIGUOUS, PADDING
+from .stacking import KELVIN, salt_entropy
 from ..io.sequences import MAX_PROBE_LENGTH
 from ..runtime.kernels import Array
 
@@ -23,14 +24,26 @@ _MAX_ASYMMETRY = 300
 _LONG_LOOP = 107.856  # a hairpin beyond the table costs this times ln(size / 30) more
 
 
-def parameters_at(celsius: float) -> dict[str, Array]:
-    """The published tables at a temperature, in whole units of 10 cal/mol."""
-    ratio = (celsius + 273.15) / 310.15
+def parameters_at(celsius: float, na_M: float = 1.0) -> dict[str, Array]:
+    """The published tables at a temperature and salt, in whole units of 10 cal/mol."""
+    ratio = (celsius + KELVIN) / 310.15
     with files("hybnb").joinpath("parameters/dna_mathews2004.npz").open("rb") as file:
         stored = {name: values.astype(float) for name, values in np.load(file).items()}
     tables = {name: np.trunc(dh - (dh - dg) * ratio).astype(np.int16) for name, (dg, dh) in stored.items()}
     for name in ("dangle5", "dangle3", "mismatch_multi", "mismatch_exterior"):  # a neighbour never destabilizes
         tables[name] = np.minimum(tables[name], 0)
+    loop = 1 + np.minimum(np.arange(MAX_LOOP + 1), 10) / 2
+    steps = {
+        "stack": 1,
+        "int11": 2,
+        "int21": 2.5,
+        "int22": 3,
+        "hairpin": loop,
+        "internal": loop,
+        "bulge": np.where(loop == 1.5, 0.5, loop),
+    }
+    for name, count in steps.items():
+        tables[name] += np.round(-100 * (celsius + KELVIN) * salt_entropy(na_M) * count).astype(np.int16)
     beyond = _LONG_LOOP * ratio * np.log(np.arange(MAX_LOOP + 1, MAX_PROBE_LENGTH) / MAX_LOOP)
     tables["hairpin"] = np.append(tables["hairpin"], tables["hairpin"][MAX_LOOP] + beyond.astype(np.int16))
     return tables
@@ -102,9 +115,9 @@ def _stem_ends(p: dict[str, Array]) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=4)
-def loop_energies(celsius: float) -> LoopEnergies:
+def loop_energies(celsius: float, na_M: float = 1.0) -> LoopEnergies:
     """The look-up tables for a temperature."""
-    p, size = parameters_at(celsius), np.arange(MAX_LOOP + 1)
+    p, size = parameters_at(celsius, na_M), np.arange(MAX_LOOP + 1)
 
     def asymmetry(short_side: int) -> Array:
         return np.asarray(np.minimum(np.abs(size - 2 * short_side) * p["asymmetry"], _MAX_ASYMMETRY), np.int16)

@@ -46,8 +46,8 @@ def _search_chunk(index: SeedIndex, bars: Bars, so_far: Tally, chunk: Chunk) -> 
     return tally
 
 
-def _search_once(probes: list[str], reference: Reference, max_hits: int) -> Tally:
-    index, tally = index_probes(with_other_strands(encode(probes))), Tally(len(probes), max_hits)
+def _search_once(probes: list[str], reference: Reference, max_hits: int, patches: bool) -> Tally:
+    index, tally = index_probes(with_other_strands(encode(probes)), patches), Tally(len(probes), max_hits)
     longest, bars = index.probes.lengths.max(), bars_for(index.probes.lengths)
     chunks = reference.chunks(_CORE, int(2 * (longest + room_for_gaps(longest))))
     wave, reported = list(islice(chunks, 2)), time.monotonic()
@@ -64,10 +64,12 @@ def _search_once(probes: list[str], reference: Reference, max_hits: int) -> Tall
     tally.settle()
     return tally
 
-# %% ../../nbs/2_features/15_matches.ipynb #789a4bf6
-def search(probes: list[str], reference: Reference, max_hits: int) -> pd.DataFrame:
+# %% ../../nbs/2_features/15_matches.ipynb #890a2600
+def search(probes: list[str], reference: Reference, max_hits: int, patches: bool = False) -> pd.DataFrame:
     """`find_matches` for clean probes. `probe` is a position in the list, and `place` that of `start` in the
     reference's text.
+
+    `patches` also asks for every stretch of 20 bases with 18 matches, which takes over twice as long.
     """
     if not isinstance(max_hits, int | np.integer) or max_hits < 1:
         raise InputError(f"max_hits is {max_hits!r}, but must be a whole number, 1 or more.")
@@ -78,7 +80,7 @@ def search(probes: list[str], reference: Reference, max_hits: int) -> pd.DataFra
     lengths, tables = np.array([len(probe) for probe in probes], np.int64), []
     passes = 2 * np.cumsum(lengths) // MAX_INDEXED_BASES
     for numbers in np.split(np.arange(len(probes)), np.flatnonzero(np.diff(passes)) + 1):
-        tally = _search_once([probes[k] for k in numbers] or ["N"], reference, max_hits)
+        tally = _search_once([probes[k] for k in numbers] or ["N"], reference, max_hits, patches)
         hits, local = tally.hits.T, tally.probe_of(tally.hits[:, hit.PROBE])
         (record, start), length, minus = (
             reference.locate(hits[hit.START]),

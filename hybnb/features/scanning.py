@@ -19,6 +19,8 @@ from hybnb.features.seeds import (
     HIGH,
     KNOWN,
     LOW,
+    PATCH,
+    PATCH_MATCHES,
     PLACE,
     RUN_BITS,
     SURE_RUN,
@@ -50,9 +52,9 @@ def bars_for(lengths: Array) -> Bars:
     aligned = MATCH * SURE_RUN + (10 * np.log(np.maximum(lengths / 70, 1))).astype(np.int64)
     return Bars(reported, gapped, np.minimum(aligned, gapped), np.zeros(len(lengths), np.int64))
 
-# %% ../../nbs/2_features/13_scanning.ipynb #44fb8e28
+# %% ../../nbs/2_features/13_scanning.ipynb #280d1143
 # A segment's columns. Its probe begins at DIAGONAL in the reference; RUNS_START to RUNS_END spans its runs of 16 or
-# more.
+# more, and any patches.
 PROBE, DIAGONAL, START, END, SCORE, LONGEST, RUNS_START, RUNS_END = range(8)
 _GIVE_UP = 30
 _SHORT_BY, _WIDEST_STEP = 28, 4
@@ -91,13 +93,16 @@ def _across_a_gap(probes: Array, i: int, windows: Array, j: int, count: int) -> 
 
 
 @kernel
-def _note_runs(probes: Array, shift: int, codes: Array, segment: Array) -> None:
-    longest, run, first, beyond = 0, 0, segment[END], segment[START]
+def _note_runs(probes: Array, shift: int, codes: Array, patches: bool, segment: Array) -> None:
+    longest, run, recent, first, beyond = 0, 0, 0, segment[END], segment[START]
     for j in range(segment[START], segment[END]):
         run = (run + 1) * ((codes[j] == probes[j + shift]) & (codes[j] < AMBIGUOUS))
         longest = max(longest, run)
         if run >= SURE_RUN:
             first, beyond = min(first, j + 1 - run), j + 1
+        recent = (recent << 1 | (run > 0)) & (1 << PATCH) - 1
+        if patches and count_bits(recent) >= PATCH_MATCHES:
+            first, beyond = min(first, j + 1 - PATCH_MATCHES), max(beyond, j + (run > 0))
     segment[LONGEST], segment[RUNS_START], segment[RUNS_END] = longest, first, beyond
 
 
@@ -107,6 +112,7 @@ def _glance(index: SeedIndex, windows: Array, keys: Array, first: int, passed: A
     where to go on.
     """
     starts, entries, seeds, count = index.starts, index.entries, keys.shape[1], np.uint64(0)
+    patches = index.patches
     for j in range(np.uint64(first), np.uint64(len(keys))):
         if count > len(passed) // 2:
             return int(np.int64(count)), int(np.int64(j))
@@ -119,7 +125,11 @@ def _glance(index: SeedIndex, windows: Array, keys: Array, first: int, passed: A
                 same = np.uint32(
                     ~(entries[entry, HIGH] ^ high | entries[entry, LOW] ^ low) & entries[entry, KNOWN] & known
                 )
-                if (count_bits(same) >= entries[entry, PLACE] & 63) | (same & RUN_BITS == RUN_BITS):
+                passes = (count_bits(same) >= entries[entry, PLACE] & 63) | (same & RUN_BITS == RUN_BITS)
+                if patches and count_bits(same) >= PATCH_MATCHES - 1:
+                    for shift in (4, 9):  # one of these lies within two bases of any patch around the seed
+                        passes |= count_bits(same >> shift & (1 << PATCH) - 1) >= PATCH_MATCHES - 2
+                if passes:
                     passed[count, 0], passed[count, 1] = j, entries[entry, PLACE] >> 6
                     count += np.uint64(1)
     return int(np.int64(count)), len(keys)
@@ -164,8 +174,8 @@ def _follow(
         segment = segments[count]
         segment[PROBE], segment[DIAGONAL], segment[SCORE] = probe, j - before, score
         segment[START], segment[END] = j - back, j + forth
-        _note_runs(probes, i - j, codes, segment)
-        count += hoped_for >= bars.aligned[probe] or segment[LONGEST] >= SURE_RUN
+        _note_runs(probes, i - j, codes, index.patches, segment)
+        count += hoped_for >= bars.aligned[probe] or segment[RUNS_START] < segment[RUNS_END]
     return count
 
 

@@ -24,7 +24,7 @@ from .files import MAX_FILE_BYTES, PathLike, as_text, read_bytes
 _Row: TypeAlias = tuple[int, list[str]]  # a line number and its cells
 _SAMPLE = 100  # lines in which the separator and the header are sought
 _OUR_NAMES = re.compile(
-    r"((pair|probe|target)_)?id|name|probe|target|record|start|end|sequence|group|fold|simulated|intensity.*"
+    r"((pair|probe|target)_)?id|name|probe|target|record|start|end|sequence|group|fold|simulated|(log2_)?ratio|cv|intensity.*"
 )
 
 

@@ -19,7 +19,13 @@ from ..io.errors import InputError, suggestion
 from .options import checked_parameters, read_template, report_names
 from ..runtime.progress import show_progress
 
-# %% ../../nbs/6_reporting/08_cli.ipynb #16c2a5fd
+# %% ../../nbs/6_reporting/08_cli.ipynb #538b8d21
+_REPEATS: dict[str, dict[str, Any]] = {
+    "bool": {"nargs": "?", "const": "yes"},
+    "list[Path]": {"nargs": "+", "action": "extend"},
+}
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
@@ -39,11 +45,13 @@ def _parser() -> _Parser:
                 " (required)"
                 if option.required
                 else f" (default: {option.default})"
-                if option.default not in (None, "")
+                if option.default not in (None, "", [])
                 else ""
             )
-            shape = {"Path": "FILE", "int": "N", "float": "X", "bool": "yes|no"}.get(option.kind, "TEXT")
-            settings: dict[str, Any] = {"nargs": "?", "const": "yes"} if option.kind == "bool" else {}
+            shape = {"Path": "FILE", "list[Path]": "FILE", "int": "N", "float": "X", "bool": "yes|no"}.get(
+                option.kind, "TEXT"
+            )
+            settings = dict(_REPEATS.get(option.kind, {}))
             settings |= {
                 "dest": option.name,
                 "default": argparse.SUPPRESS,

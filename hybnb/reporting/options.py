@@ -9,6 +9,7 @@ __all__ = ['Option', 'Template', 'report_names', 'read_template', 'checked_param
 import ast
 import json
 import math
+import re
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -39,7 +40,7 @@ class Template(NamedTuple):
 
 
 def _option(statement: ast.AnnAssign, lines: list[str]) -> Option:
-    kind = ast.unparse(statement.annotation).removeprefix("Optional[").removesuffix("]")
+    kind = re.sub(r"Optional\[(.*)\]", r"\1", ast.unparse(statement.annotation))
     required = isinstance(statement.value, ast.Call)
     default = None if required or statement.value is None else ast.literal_eval(statement.value)
     comment = lines[(statement.end_lineno or 1) - 1].partition("  # ")[2]
@@ -71,6 +72,11 @@ _EXPECTED = {"int": "a whole number, 0 or more", "float": "a number with a decim
 def _converted(option: Option, value: Any) -> Any:
     if value is None and option.default is None and not option.required:
         return None
+    if option.kind == "list[Path]":
+        return [
+            _converted(option._replace(kind="Path"), path)
+            for path in (value if isinstance(value, list | tuple) else [value])
+        ]
     text = ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     if option.kind == "Path" and not Path(text).expanduser().is_file():
         raise InputError(f"{option.flag}: {text} is not a file. Check the name and the folder.")

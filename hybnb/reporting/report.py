@@ -62,10 +62,15 @@ class Report:
         self.parameters = checked_parameters(self.template, {key: namespace[key] for key in self.template.options})
         namespace.update(self.parameters)
         self.simulated, self._figures = False, 0
-        files = [key for key, option in self.template.options.items() if option.kind == "Path" and self.parameters[key]]
-        self.inputs = {
-            key: {"file": Path(self.parameters[key]).name, "sha256": _checksum(self.parameters[key])} for key in files
-        }
+        self._paths: dict[str, str] = {}
+        for key, value in self.parameters.items():
+            if "Path" in self.template.options[key].kind and value:
+                self._paths |= (
+                    {f"{key} {k + 1}": path for k, path in enumerate(value)}
+                    if isinstance(value, list)
+                    else {key: value}
+                )
+        self.inputs = {key: {"file": Path(path).name, "sha256": _checksum(path)} for key, path in self._paths.items()}
         if threads := self.parameters.get("threads"):
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
         show_progress()
@@ -76,7 +81,7 @@ class Report:
         """
         examples = example("").resolve()
         self.simulated = simulated = simulated or any(
-            Path(self.parameters[key]).resolve().parent == examples for key in self.inputs
+            Path(path).resolve().parent == examples for path in self._paths.values()
         )
         files = "; ".join(f"{key}: {source['file']}" for key, source in self.inputs.items())
         _show(
@@ -159,7 +164,7 @@ class Report:
         settings = [
             f"{key} = {value}"
             for key, value in self.parameters.items()
-            if key not in ("out", *self.inputs) and value not in (None, "")
+            if key != "out" and "Path" not in self.template.options[key].kind and value not in (None, "")
         ]
         self.sentences(
             [
