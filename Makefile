@@ -23,11 +23,18 @@ outputs: export  ## Refresh the outputs that are saved in the notebooks
 	$(BIN)/nbdev-test --save
 	$(BIN)/nbdev-clean
 
+ECOLI := data/probes/ecoli_60mers.tsv.gz
+YEAST := data/probes/yeast_25mers.tsv.gz
+MOUSE := data/probes/mouse_50mers.tsv.gz
+
 reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
 	@test -d "$(HYBNB_DATA)" || { echo "Set HYBNB_DATA to the folder of real data; see docs/results.md."; exit 2; }
 	mkdir -p out && ln -sfn "$(abspath $(HYBNB_DATA))" out/data
 	$(call report,crosshyb,crosshyb --pairs data/crosshyb/ecoli_pairs.tsv.gz)
 	$(call report,audit,audit --probes data/origin/probe_seqlist.fas --reference data/origin/GCF_000019425.1_ASM1942v1_genomic.fna.gz)
+	$(call report,ppbe_ecoli,ppbe --probes $(ECOLI) --others $(YEAST) $(MOUSE) --reference data/origin/GCF_000019425.1_ASM1942v1_genomic.fna.gz)
+	$(call report,ppbe_yeast,ppbe --probes $(YEAST) --others $(ECOLI) $(MOUSE) --reference data/origin/chrI.fa)
+	$(call report,ppbe_mouse,ppbe --probes $(MOUSE) --others $(ECOLI) $(YEAST))
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.

@@ -31,6 +31,7 @@ def test_the_demo_finds_what_was_planted(tmp_path):
     assert found["selected"]["tree"] == found["selected"]["ann"] == ["target_gc", "longest_match"]
     assert 0.85 <= found["coverage"] <= 0.95
     assert "(simulated data)</h1>" in page and "one hidden size" in page and "4,095 subsets" in page
+    assert figures(tmp_path / "ppbe")["stepwise"][:2] == ["ppbe", "pmfe"]
     assert page.count("<img") == 9 and not re.search(r"<script|<link|src=\"http", page)
 
 
@@ -56,7 +57,9 @@ def test_a_messy_table_with_awkward_names(tmp_path, family):
     assert np.isfinite(CrossHybModel.load(out / "model.hybnb").predict(table)).all()
 
 
-@pytest.mark.parametrize(("name", "options"), [("crosshyb", []), ("audit", []), ("benchmark", ["-p", "size", "0.01"])])
+@pytest.mark.parametrize(
+    ("name", "options"), [("crosshyb", []), ("audit", []), ("ppbe", []), ("benchmark", ["-p", "size", "0.01"])]
+)
 def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name, options):
     command = [sys.executable, "-m", "papermill", read_template(name).path, "run.ipynb", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)

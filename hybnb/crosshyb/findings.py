@@ -13,6 +13,7 @@ import numpy as np
 from .predictors import PREDICTORS, in_words
 from .scores import band_table, model_table, study_metrics
 from .study import MODELS, Study
+from ..learning.folds import clearly_better, comparison
 from ..preprocessing.glog import as_intensity
 from ..preprocessing.replicates import most_central, replicate_correlations
 from ..preprocessing.screening import MIN_PROBES, MIN_TARGETS
@@ -26,17 +27,11 @@ def _listed(words: Iterable[str]) -> str:
 def _in_words(predictors: Iterable[str]) -> str:
     return _listed(map(in_words, predictors))
 
-# %% ../../nbs/4_crosshyb/10_findings.ipynb #dce2c3da
-def _clearly_better(study: Study, model: str, than: str) -> bool:
-    held_out = study.held_out
-    gain = (held_out[than] - held_out["observed"]) ** 2 - (held_out[model] - held_out["observed"]) ** 2
-    return bool(gain.mean() > 2 * gain.sem())
-
-
+# %% ../../nbs/4_crosshyb/10_findings.ipynb #610f3e3f
 def _accuracy(study: Study) -> list[str]:
     errors = model_table(study)["cv_error"]
     best, published = errors.idxmin(), errors[list(study.selectors)].idxmin()
-    if not _clearly_better(study, best, "no_predictor"):
+    if not clearly_better(*study.held_out[["observed", best, "no_predictor"]].to_numpy().T):
         return [
             "The sequences do not predict the signal here: no model clearly beats the "
             f"plain mean, whose held-out error is {errors['no_predictor']:.3g}."
@@ -53,10 +48,7 @@ def _accuracy(study: Study) -> list[str]:
         else ""
     )
     noise = f" Replicate noise alone accounts for {study.response.noise:.3g}." if study.response.noise > 0 else ""
-    if _clearly_better(study, "crosshyb_model", published):
-        verdict = "beats"
-    else:
-        verdict = "loses to" if _clearly_better(study, published, "crosshyb_model") else "is within chance of"
+    verdict = comparison(*study.held_out[["observed", "crosshyb_model", published]].to_numpy().T)
     return [
         f"Sequence explains {1 - errors[best] / errors['no_predictor']:.0%} of "
         f"the variation in signal among held-out pairs{within}. "

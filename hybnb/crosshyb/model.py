@@ -20,7 +20,7 @@ from ..io.errors import InputError
 from ..io.sequences import MAX_PROBE_LENGTH, MAX_TARGET_LENGTH, as_sequences
 from ..io.tables import read_table
 from ..learning.ensemble import fit_ensemble, predict_ensemble
-from ..learning.estimator import MIN_ROWS, Model, as_response
+from ..learning.estimator import MIN_ROWS, Model, as_response, outside_ranges, ranges_of, warn_if_unfamiliar
 from ..learning.folds import check_seed, group_numbers
 from ..preprocessing.glog import as_intensity
 from ..runtime.kernels import Array
@@ -87,7 +87,7 @@ class CrossHybModel(Model):
         features, groups = _features(pairs), pair_groups(pairs, groups)
         self.ensemble_ = fit_ensemble(features.to_numpy(float), y, groups, check_seed(self.random_state))
         self.stability_ = fit_stability(features["tm_drop"].to_numpy(), y, groups, check_seed(self.random_state))
-        self.ranges_ = features.agg(["min", "max"]).T.rename_axis("feature").reset_index()
+        self.ranges_ = ranges_of(features)
         self.summary_ = {
             "pairs": len(y),
             "probes": pairs["probe"].nunique(),
@@ -117,13 +117,7 @@ class CrossHybModel(Model):
         """For each row of some of the twelve predictors: those that lie over a tenth beyond what the model has seen, in
         words.
         """
-        notes = np.full(len(predictors), "", object)
-        for name, (lowest, highest) in self.ranges_.set_index("feature").loc[predictors.columns].iterrows():
-            margin, seen = 0.1 * highest, f"{lowest:.4g}" + f" to {highest:.4g}" * int(highest > lowest)
-            notes[~predictors[name].between(lowest - margin, highest + margin).to_numpy()] += (
-                f"; {PREDICTORS[name]} unlike the {seen} seen"
-            )
-        return [note[2:] for note in notes]
+        return outside_ranges(self.ranges_, predictors, PREDICTORS)
 
     def to_intensity(self, response: Any) -> Any:
         """Predictions as intensities. The response is taken to be ln intensity, unless a report fitted the model on
@@ -134,8 +128,14 @@ class CrossHybModel(Model):
 
     def predict(self, X: Any) -> Array:
         """The predicted response of each pair."""
-        return np.array(self.predict_interval(X)["predicted"])
+        answer = self.predict_interval(X)
+        warn_if_unfamiliar(answer["unfamiliar"])
+        return np.array(answer["predicted"])
 
     def _try_out(self) -> None:
-        self.to_intensity(self.predict([["ACGT" * 5] * 2]) - self.summary_["floor"] - self.summary_["full_match"])
+        self.to_intensity(
+            self.predict_interval([["ACGT" * 5] * 2])["predicted"]
+            - self.summary_["floor"]
+            - self.summary_["full_match"]
+        )
         predict_stability(self.stability_, np.zeros(1))

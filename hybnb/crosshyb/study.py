@@ -20,6 +20,7 @@ from .response import Response, prepare_response
 from ..features.alignment import align_pairs
 from ..features.encoding import encode_pairs
 from ..io.errors import InputError
+from ..io.pair_tables import is_simulated
 from ..learning.estimator import reproducibly
 from ..learning.folds import check_groups_whole, outer_folds
 from ..runtime.progress import progress
@@ -58,7 +59,7 @@ class Study:
 
     @property
     def simulated(self) -> bool:
-        return "simulated" in self.pairs and bool(self.pairs["simulated"].str.lower().isin(["yes", "true", "1"]).any())
+        return is_simulated(self.pairs)
 
 # %% ../../nbs/4_crosshyb/08_study.ipynb #a3602310
 @reproducibly()

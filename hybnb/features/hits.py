@@ -12,7 +12,7 @@ import numpy as np
 from . import scanning as seg
 from .alignment import MATCH, MISMATCH, align_pairs, best_ends
 from .duplexes import Duplexes
-from .encoding import PADDING, Encoded, Pairs
+from .encoding import PADDING, Encoded, Pairs, pieces_of
 from .seeds import SURE_RUN
 from ..runtime.kernels import Array, kernel
 
@@ -26,19 +26,8 @@ def room_for_gaps(length: Array) -> Array:
     return np.asarray(16 + length // 8)
 
 
-@kernel
-def _cut_out(codes: Array, starts: Array, offsets: Array) -> Array:
-    pieces = np.empty(offsets[-1], np.int8)
-    for k in range(len(starts)):
-        piece, source = pieces[offsets[k] : offsets[k + 1]], codes[starts[k] :]
-        for at in range(len(piece)):
-            piece[at] = source[at]
-    return pieces
-
-
 def _facing(probes: Encoded, which: Array, codes: Array, starts: Array, ends: Array) -> Pairs:
-    offsets = np.append(0, np.cumsum(ends - starts))
-    return Pairs(probes, Encoded(_cut_out(codes, starts, offsets), offsets), which.copy(), np.arange(len(starts)))
+    return Pairs(probes, pieces_of(codes, starts, ends), which.copy(), np.arange(len(starts)))
 
 
 def _described(probes: Encoded, which: Array, codes: Array, starts: Array, ends: Array) -> Array:

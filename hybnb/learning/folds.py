@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_FOLDS', 'check_seed', 'group_numbers', 'deal_folds', 'outer_folds', 'check_groups_whole', 'joined_groups',
-           'inner_folds', 'HeldOutError', 'held_out_error']
+           'inner_folds', 'HeldOutError', 'held_out_error', 'clearly_better', 'comparison']
 
 # %% ../../nbs/2_learning/01_folds.ipynb #874e0ad1
 import heapq
@@ -112,3 +112,20 @@ def held_out_error(measured: Array, predicted: Array) -> HeldOutError:
     scale = np.sqrt((a * a).sum() * (b * b).sum())
     se = squared.std(ddof=1) / np.sqrt(len(squared))
     return HeldOutError(float(squared.mean()), float(se), float((a * b).sum() / scale) if scale else np.nan)
+
+
+def clearly_better(measured: Array, predicted: Array, rival: Array) -> bool:
+    """Whether one model's squared errors are below another's, row by row, by over twice the standard error."""
+    gain = (rival - measured) ** 2 - (predicted - measured) ** 2
+    return bool(gain.mean() > 2 * gain.std(ddof=1) / np.sqrt(len(gain)))
+
+
+def comparison(measured: Array, predicted: Array, rival: Array) -> str:
+    """How one model stands to another, as a verb."""
+    return (
+        "beats"
+        if clearly_better(measured, predicted, rival)
+        else "loses to"
+        if clearly_better(measured, rival, predicted)
+        else "is within chance of"
+    )

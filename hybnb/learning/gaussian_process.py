@@ -57,8 +57,8 @@ def tune_process(Z: Array, y: Array, seed: int) -> Array:
     bounds = np.c_[start - 7, start + 7]
     return np.asarray(minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 25}).x)
 
-# %% ../../nbs/2_learning/04_gaussian_process.ipynb #e70415da
-_MAX_ANCHORS, _BLOCK = 2000, 1024
+# %% ../../nbs/2_learning/04_gaussian_process.ipynb #a29d7cd9
+_BLOCK = 1024
 
 
 def _similarity(A: Array, B: Array) -> Array:
@@ -66,16 +66,16 @@ def _similarity(A: Array, B: Array) -> Array:
     return np.asarray((1 + r) * np.exp(-r))
 
 
-def fit_process(Z: Array, y: Array, settings: Array, seed: int) -> dict[str, Any]:
+def fit_process(Z: Array, y: Array, settings: Array, seed: int, max_anchors: int = 2000) -> dict[str, Any]:
     """The `relevance` of the features, the `anchors` and their `weights`."""
     relevance, noise = np.exp(settings[:-2]), np.exp(settings[-1] - settings[-2])
     U = Z * relevance
-    if len(y) <= _MAX_ANCHORS:
+    if len(y) <= max_anchors:
         anchors, weights = U, solve(_similarity(U, U) + noise * np.eye(len(y)), y, assume_a="pos")
     else:
-        anchors = U[np.random.default_rng(seed).permutation(len(y))[:_MAX_ANCHORS]]
-        root = cholesky(_similarity(anchors, anchors) + 1e-6 * np.eye(_MAX_ANCHORS), lower=True)
-        gram, moment = noise * np.eye(_MAX_ANCHORS), np.zeros(_MAX_ANCHORS)
+        anchors = U[np.random.default_rng(seed).permutation(len(y))[:max_anchors]]
+        root = cholesky(_similarity(anchors, anchors) + 1e-6 * np.eye(max_anchors), lower=True)
+        gram, moment = noise * np.eye(max_anchors), np.zeros(max_anchors)
         for first in range(0, len(y), _BLOCK):
             basis = solve_triangular(root, _similarity(anchors, U[first : first + _BLOCK]), lower=True)
             gram, moment = gram + basis @ basis.T, moment + basis @ y[first : first + _BLOCK]

@@ -35,7 +35,9 @@ def _parser() -> _Parser:
     parser = _Parser(prog="hybnb", description="Learn how a DNA array hybridizes.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"hybnb {version('hybnb')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    demo = commands.add_parser("demo", help="Run the cross-hybridization study on simulated data.", allow_abbrev=False)
+    demo = commands.add_parser(
+        "demo", help="Run the cross-hybridization and platform studies on simulated data.", allow_abbrev=False
+    )
     demo.add_argument("--out", default="out/demo", metavar="DIR", help="folder for the results (default: out/demo)")
     for name in report_names():
         template = read_template(name)
@@ -64,7 +66,7 @@ def _parser() -> _Parser:
     return parser
 
 
-def _run(arguments: Sequence[str]) -> Path:
+def _run(arguments: Sequence[str]) -> str:
     known, unknown = _parser().parse_known_args(arguments or ["--help"])
     given = vars(known)
     command = given.pop("command")
@@ -74,11 +76,11 @@ def _run(arguments: Sequence[str]) -> Path:
         raise InputError(f"{command} has no option {word}.{suggestion(word, flags)} See `hybnb {command} --help`.")
     show_progress()
     if command == "demo":
-        metrics = import_module("hybnb.reporting.demo").run_demo(**given)
+        runs = import_module("hybnb.reporting.demo").run_demo(**given)
     else:
         values = checked_parameters(read_template(command), given)
-        metrics = import_module("hybnb.reporting.runner").run_report(command, **values)
-    return Path(metrics["parameters"]["out"], "report.html")
+        runs = [import_module("hybnb.reporting.runner").run_report(command, **values)]
+    return " and ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
