@@ -226,3 +226,33 @@ def test_the_command_with_no_hits_at_all(rng, tmp_path):
     assert run.returncode == 0 and "Warning" not in run.stderr, run.stderr
     assert json.loads((tmp_path / "out/metrics.json").read_text())["figures"]["fail"] == 1
     assert (tmp_path / "out/matches.tsv").read_text().startswith("probe\treference")
+
+
+@pytest.mark.parametrize("length", [20, 22, 25, 30])
+def test_a_short_probe_fails_on_a_copy_with_one_base_missing_or_added(rng, around, length):
+    probes, places = [dna(rng, length) for _ in range(200)], rng.integers(1, length - 1, 200)
+    others = [
+        p[:k] + (p[k + 1 :] if n % 2 else dna(rng, 1) + p[k:])
+        for n, (p, k) in enumerate(zip(probes, places, strict=True))
+    ]
+    assert (audit_probes(probes, [around(*probes), around(*others)])["verdict"] == "fail").mean() >= 0.97
+
+
+def test_nothing_that_the_user_says_hides_a_real_off_target(rng, around):
+    probe, unit = dna(rng, 50), dna(rng, 25)
+    twice, near = {"a": around(probe), "b": around(probe)}, with_mismatches(rng, probe, 1)
+    table = pd.DataFrame({"id": ["x", "y"], "sequence": [probe, unit], "target": ["b", None]})
+    rows = [
+        one(probe, twice, groups={"a": None, "b": np.nan}),
+        one(probe, {"a": around(probe, near)}, groups={"a": "gene"}),
+        one(2 * unit, [around(2 * unit + with_mismatches(rng, unit, 1))]),
+        one(probe, {"a": around(probe)}, loci=pd.DataFrame({"id": [0], "target": "a", "start": 249, "end": 299})),
+        audit_probes(table, {"a": around(probe, unit), "b": around()}, loci={"y": "a"}).iloc[0],
+    ]
+    assert [row["verdict"] for row in rows] == ["fail"] * 5
+
+
+def test_numbers_and_plain_lists_serve_as_names(rng, around):
+    probes = pd.DataFrame({"sequence": [dna(rng, 50), dna(rng, 50)], "target": [1, None]})
+    assert audit_probes(probes, {"1": around(*probes["sequence"])})["verdict"].tolist() == ["pass", "pass"]
+    assert one(probes["sequence"][0], [around()], targets=[around(probes["sequence"][0])])["target"] == "target_0"

@@ -161,7 +161,7 @@ def data_notes(study: Study) -> list[str]:
             else f"Networks tried one hidden size only, {sizes[0]} units."
         )
     )
-    if "fold" in study.pairs or "group" in study.pairs:
+    if "fold" in study.pairs or ("group" in study.pairs and (study.pairs["group"] != "").any()):
         notes.append(
             "The folds are those of the table's "
             + ("fold column." if "fold" in study.pairs else "groups, each kept whole.")

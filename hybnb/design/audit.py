@@ -25,7 +25,7 @@ from ..features.melting import melting_temperature
 from ..io.errors import InputError, check_choice, suggestion
 from ..io.probe_sets import as_groups, as_probe_set
 from ..io.references import Reference
-from ..io.sequences import Sequences
+from ..io.sequences import Sequences, as_named_sequences
 from ..runtime.progress import progress
 
 # %% ../../nbs/5_design/02_audit.ipynb #036b9187
@@ -135,6 +135,7 @@ class Audit:
     model: CrossHybModel
     rules: Rules
     sample_strand: str
+    targets: list[Any]  # the names of the records that were added to the reference
 
 
 def run_audit(
@@ -156,6 +157,9 @@ def run_audit(
     check_choice("sample_strand", sample_strand, BINDING_STRANDS)
     rules, model = Rules(**{name: value for name, value in options.items() if name not in _BUFFER}), as_model(model)
     probe_set, groups = as_probe_set(probes, loci), as_groups(groups)
+    if targets is not None:
+        added = as_named_sequences(targets, "target")
+        targets = added = added.add_prefix("target_") if isinstance(added.index, pd.RangeIndex) else added
     sequences, whole = probe_set["sequence"], Reference(*([] if targets is None else [targets]), reference)
     facts = probe_properties(sequences, **{name: value for name, value in options.items() if name in _BUFFER})
 
@@ -182,7 +186,17 @@ def run_audit(
     listed = matches.drop(columns=["place", "perfect", "binds", "anchor", "context"]).assign(
         probe=probe_set.index.take(matches["probe"])
     )
-    return Audit(facts[_PROBE_COLUMNS], listed, matches["context"].dropna(), whole, groups, model, rules, sample_strand)
+    return Audit(
+        facts[_PROBE_COLUMNS],
+        listed,
+        matches["context"].dropna(),
+        whole,
+        groups,
+        model,
+        rules,
+        sample_strand,
+        [] if targets is None else list(added.index),
+    )
 
 
 def audit_probes(probes: Any, reference: Sequences, **options: Any) -> pd.DataFrame:

@@ -64,6 +64,17 @@ def audit_findings(audit: Audit) -> Iterator[str]:
         )
     if figures["problems"].get("wrong strand", 0) > len(probes) / 2:
         yield "Most probes are on the wrong strand for this sample. Check --sample-strand."
+    if audit.targets and (elsewhere := ((probes["loci"] > 0) & ~probes["reference"].isin(audit.targets)).sum()):
+        yield (
+            f"{elsewhere:,} probes match the reference, and none of the added "
+            "targets, and were judged as probes for the reference. "
+            "If all are meant for the added targets, discard those."
+        )
+    if short := (probes["length"] <= 35).sum():
+        yield (
+            f"{short:,} probes have 35 bases or fewer. For those the search can "
+            "miss a look-alike that has both a gap and mismatches."
+        )
     strands = {
         "both": "both strands",
         "sense": "only the records as written",

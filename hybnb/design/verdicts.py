@@ -5,9 +5,11 @@
 # %% auto #0
 __all__ = ['Rules', 'percent', 'judge']
 
-# %% ../../nbs/5_design/01_verdicts.ipynb #37cd8ffe
+# %% ../../nbs/5_design/01_verdicts.ipynb #25e2708c
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import pandas as pd
@@ -33,6 +35,9 @@ class Rules:
     max_dust: float = 2.0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (isinstance(value, Real) and math.isfinite(value)):
+                raise InputError(f"{name} is {value!r}, but must be a number.")
         if self.max_run < SURE_RUN:
             raise InputError(f"max_run is {self.max_run}, but the search vouches only for runs of {SURE_RUN} or more.")
         if not 0.8 <= self.max_identity <= 1:
@@ -50,7 +55,10 @@ def percent(share: float) -> str:
 
 # %% ../../nbs/5_design/01_verdicts.ipynb #359993d5
 def _failures(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
-    if not probe.loci:
+    capped = (
+        probe.weakest_kept >= MATCH * probe.length
+    )  # its own locus may be among the perfect copies that were not kept
+    if not probe.loci and not capped:
         closest = (
             f"; the closest is {probe.closest_identity:.0%} identical, at {probe.closest}" if probe.closest else ""
         )
@@ -72,7 +80,7 @@ def _failures(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
                 f"where it is meant to bind in {probe.intended}{closest}.",
             )
         return
-    if not probe.binds:
+    if probe.loci and not probe.binds:
         yield (
             "wrong strand",
             "It reads like the strand that the sample holds, and so "
@@ -80,13 +88,13 @@ def _failures(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
         )
     if probe.copies:
         count = f"{probe.copies:,} other perfect copies, such as" if probe.copies > 1 else "a second perfect copy"
-        capped = probe.copies > 1 and probe.weakest_kept >= MATCH * probe.length
-        yield "another perfect copy", f"It has {'at least ' * capped}{count} at {probe.copy}."
+        yield "another perfect copy", f"It has {'at least ' * (capped and probe.copies > 1)}{count} at {probe.copy}."
         return
     if probe.closest_identity >= rules.max_identity - 1e-9:
         yield (
             "high identity with another locus",
-            f"It is {probe.closest_identity:.0%} identical over its length to another locus, {probe.closest}.",
+            f"It is {probe.closest_identity:.0%} identical over its length, "
+            f"gaps aside, to another locus, {probe.closest}.",
         )
     if probe.off_target_run >= rules.max_run:
         yield (
@@ -144,6 +152,6 @@ def judge(probe: Any, rules: Rules) -> tuple[str, str, str]:
             if probe.off_targets
             else "no off-target"
         )
-        return "pass", f"It has a locus of its own, and {others}.", ""
+        return "pass", f"It has a locus of its own in {probe.target}, and {others}.", ""
     names, sentences = zip(*failures, *doubts, strict=True)
     return "fail" if failures else "warn", " ".join(sentences), "; ".join(dict.fromkeys(names))

@@ -58,7 +58,7 @@ def encode(sequences: Iterable[str]) -> Encoded:
 
 
 def encode_given(sequences: Sequences, what: str = "sequence") -> Encoded:
-    """Check and encode whatever a user passes. A list or Series of plain A, C, G and T needs no tidying, and skips it."""
+    """Check and encode whatever a user passes. A list or Series of plain A, C, G and T skips the tidying."""
     if isinstance(sequences, list | pd.Series):
         with suppress(TypeError, ValueError):
             encoded = encode(sequences)

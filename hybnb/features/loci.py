@@ -10,12 +10,14 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from .scanning import CLOSE_IDENTITY
 from ..io.errors import check_choice
 
 # %% ../../nbs/2_features/16_loci.ipynb #3ff94116
 OWN, OFF_TARGET, ABSENT = "own", "off-target", "absent strand"
 BINDING_STRANDS = {"both": ["+", "-"], "sense": ["-"], "antisense": ["+"]}
 MIN_OWN_IDENTITY = 0.9
+_SLACK = 8  # bases by which a match of a probe's own repeats may reach beyond its locus
 
 
 def _overlap(table: pd.DataFrame, start: pd.Series, end: pd.Series) -> pd.Series:
@@ -42,7 +44,7 @@ def assign_roles(
     perfect = gapless & (matches["probe_identity"] >= meant["known"] - 1e-9)  # every base that could match does
 
     named = ((record == meant["target"]) | (target == meant["target"])) & (
-        _overlap(matches, meant["start"], meant["end"]) > 0
+        2 * _overlap(matches, meant["start"], meant["end"]) >= span.clip(upper=meant["end"] - meant["start"])
     )
     eligible = (named & (matches["probe_identity"] >= MIN_OWN_IDENTITY * meant["known"])) | (
         meant["target"].isna() & perfect
@@ -53,11 +55,12 @@ def assign_roles(
 
     is_anchor = matches.index.isin(anchors.index)
     same_record, shared = matches["reference"] == home["reference"], _overlap(matches, home["start"], home["end"])
-    same_place = same_record & (2 * shared >= span) & (~perfect | (shared == span))
-    in_group = record.isin(list(groups)) & (target == home["target"])
-    second_copy = perfect & (
+    same_place = same_record & (span - shared <= _SLACK * ~perfect)
+    in_group = target.isin(list(groups.values())) & (target == home["target"])
+    close = perfect | (matches["probe_identity"] >= CLOSE_IDENTITY - 1e-9)
+    second_copy = close & (
         same_record
-        | table[in_group & perfect & binds].duplicated(["probe", "reference"]).reindex(matches.index, fill_value=False)
+        | table[in_group & close & binds].duplicated(["probe", "reference"]).reindex(matches.index, fill_value=False)
     )
     role = pd.Series(OFF_TARGET, matches.index).mask(same_place | (in_group & ~second_copy), OWN)
     return table.assign(role=role.mask(~binds & ~is_anchor, ABSENT), anchor=is_anchor)

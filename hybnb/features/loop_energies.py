@@ -33,7 +33,7 @@ def parameters_at(celsius: float, na_M: float = 1.0) -> dict[str, Array]:
     for name in ("dangle5", "dangle3", "mismatch_multi", "mismatch_exterior"):  # a neighbour never destabilizes
         tables[name] = np.minimum(tables[name], 0)
     loop = 1 + np.minimum(np.arange(MAX_LOOP + 1), 10) / 2
-    steps = {
+    steps: dict[str, float | Array] = {
         "stack": 1,
         "int11": 2,
         "int21": 2.5,

@@ -72,13 +72,13 @@ def melting_temperature(
     `targets` are the opposite strands, 5' to 3' and of the same length; they may hold mismatches. `rna` names the
     strand that is RNA, `"probe"` (the sequences) or `"target"`; a U in a sequence does not. `na_M` counts all
     monovalent cations, `mg_M` free magnesium, and `strand_conc_M` both strands together. `formamide` is a fraction. The
-    result is NaN where no duplex forms.
+    result is NaN where no duplex forms, even far below freezing. An ambiguous base counts as a mismatch.
     """
     check_conditions(na_M=na_M, mg_M=mg_M, formamide=formamide, strand_conc_M=strand_conc_M)
     enthalpy, entropy, steps, own_partner = _duplex_sums(sequences, targets, rna)
     mixing = GAS_CONSTANT * (np.log(strand_conc_M / 4) + np.log(4) * own_partner) + _SYMMETRY * own_partner
     kelvin = enthalpy / (entropy + steps * salt_entropy(na_M, mg_M) + mixing)
-    return np.where((enthalpy < 0) & (kelvin > 0), kelvin - KELVIN - 65 * formamide, np.nan)
+    return np.where((enthalpy < 0) & (kelvin > 200), kelvin - KELVIN - 65 * formamide, np.nan)
 
 
 def duplex_energy(

@@ -17,8 +17,8 @@ from .encoding import AMBIGUOUS, Encoded
 from .lanes import count_bits
 from ..runtime.kernels import Array, kernel
 
-# %% ../../nbs/2_features/12_seeds.ipynb #e8c44c0d
-SEEDS = ("11101011011", "1101001100111", "1111111001", "100011011111")
+# %% ../../nbs/2_features/12_seeds.ipynb #a26c392a
+SEEDS = ("11101011011", "1101001100111", "1111111001", "100011011111", "11111111")
 SHORT_PROBE = 40
 SURE_RUN = 16  # a shared run this long is always found
 PATCH, PATCH_MATCHES = 20, 18  # and so, on request, is a stretch of 20 with 18 matches; that takes two of the seeds
@@ -45,6 +45,7 @@ _SQUEEZED = np.array(  # for each seed: the 8 bits that it cares about, out of a
     np.uint8,
 )
 NO_KEY = 1 << 16
+_SHORT_RUN = 10
 
 
 def _rarely_by_chance(known: int) -> int:
@@ -128,7 +129,11 @@ def _fill_index(probes: Encoded, allowed: Array, seeds: int, seeds_if_long: int)
                             known, row = count_bits(windows[at, KNOWN]), starts[key + 1]
                             for column in range(PLACE):
                                 entries[row, column] = windows[at, column]
-                            entries[row, PLACE] = 64 * at + min(_NEEDED[known], known - allowed[k] * is_short)
+                            needed = min(_NEEDED[known], known - allowed[k] * is_short)
+                            if seed == len(SEEDS) - 1:
+                                entries[row, KNOWN] &= (1 << _SHORT_RUN) - 1 << BEFORE_SEED
+                                needed = _SHORT_RUN
+                            entries[row, PLACE] = 64 * at + needed
                         starts[key + 2 - filling] += 1
         if not filling:
             for key in range(1, len(starts)):

@@ -19,7 +19,16 @@ from .files import as_text, read_bytes
 from .sequences import MAX_PROBE_LENGTH, as_named_sequences, check_unique, is_path, read_records
 from .tables import parse_numbers, unmarked
 
-# %% ../../nbs/1_io/09_probe_sets.ipynb #ed622ebe
+# %% ../../nbs/1_io/09_probe_sets.ipynb #a016a768
+def _as_names(column: pd.Series) -> pd.Series:
+    """Names as text. pandas turns whole numbers beside a missing one into decimals, and that is undone."""
+    return unmarked(
+        column.map(lambda name: "" if pd.isna(name) else str(name).removesuffix(".0" * isinstance(name, float))).astype(
+            str
+        )
+    )
+
+
 def _read_bed(path: Any) -> pd.DataFrame:
     lines = enumerate(as_text(read_bytes(path), path)[0].splitlines(), 1)
     rows = {k: line.split() for k, line in lines if line.strip() and not re.match(r"#|track\s|browser\s", line)}
@@ -39,8 +48,7 @@ def _intended(table: pd.DataFrame, source: object) -> pd.DataFrame:
             :1
         ]:
             raise InputError(f"{source}, line {line}: give both start and end, 0-based, with the start before the end.")
-    named = table["target"].notna() & (table["target"] != "")
-    return spans.assign(target=unmarked(table["target"].map(str))).set_axis(table["id"])[named.to_numpy()]
+    return spans.assign(target=_as_names(table["target"])).set_axis(table["id"]).query("target != ''")
 
 
 def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
@@ -69,8 +77,9 @@ def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
             loci = loci.assign(id=unmarked(loci["id"])) if "id" in loci else loci
         elif not isinstance(loci, pd.DataFrame):
             loci = pd.Series(loci, name="target").rename_axis("id").reset_index()
-        intended = _intended(loci, source)
-        if len(strangers := intended.index.difference(sequences.index)):
+        given = _intended(loci, source)
+        intended = pd.concat([intended.drop(given.index, errors="ignore"), given]) if len(intended) else given
+        if len(strangers := given.index.difference(sequences.index).tolist()):
             raise InputError(
                 f"{source}: {len(strangers)} ids are not among the probes, "
                 f"first {strangers[0]!r}. Correct or remove them."
@@ -80,12 +89,16 @@ def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
 # %% ../../nbs/1_io/09_probe_sets.ipynb #511714bf
 def as_groups(groups: Any) -> dict[str, str]:
     """The group of each record that has one, from a file, a table, or a mapping of record to group."""
-    if groups is None or isinstance(groups, Mapping | pd.Series):
-        return {} if groups is None else {str(record): str(group) for record, group in groups.items()}
+    if groups is None:
+        return {}
+    if isinstance(groups, Mapping | pd.Series):
+        groups = pd.DataFrame(list(groups.items()), columns=["record", "group"])
+    if not (is_path(groups) or isinstance(groups, pd.DataFrame)):
+        raise InputError("Give the groups as a file, a table, or a dict of record to group.")
     table, source = (read_cells(groups), groups) if is_path(groups) else (groups, "groups")
     if "record" not in table:
         table = table.rename(columns={next((name for name in ("id", "target", "name") if name in table), ""): "record"})
     require_columns(table, ["record", "group"], source)
-    table = table[["record", "group"]].fillna("").map(str).apply(unmarked).query("group != ''").drop_duplicates()
+    table = table[["record", "group"]].apply(_as_names).query("group != ''").drop_duplicates()
     check_unique(table["record"], source, "record (in another group)")
     return dict(table.to_numpy())

@@ -148,7 +148,11 @@ def _accuracy(study: PlatformStudy) -> Iterator[str]:
         f"Our model leans most on: {', '.join(drivers(study).index[:3].str.lower())}."
     )
     curve = study.curve["probe_model"]
-    enough = curve.index[curve >= 0.95 * curve.iloc[-1]].min() if curve.iloc[-1] > 0 else curve.index[-1]
+    enough = (
+        curve.index[curve[::-1].cummin()[::-1] >= 0.95 * curve.iloc[-1]].min()
+        if curve.iloc[-1] > 0
+        else curve.index[-1]
+    )
     yield (
         f"About {enough:,} measured probes give 95% of the correlation reached with {curve.index[-1]:,}."
         if enough < curve.index[-1]
@@ -186,8 +190,8 @@ def platform_notes(study: PlatformStudy) -> Iterator[str]:
         f"bases, and are taken to be tethered at the {study.ppbe.tethered_end}' end."
     )
     yield (
-        f"The response is the mean ln intensity of {counts['replicates']} "
-        f"replicate{'s' * (counts['replicates'] > 1)}. Left out were {counts['missing_readings']:,} missing readings, "
+        f"The response is the mean ln intensity of {', '.join(study.measured.replicates)}, taken as "
+        f"replicates of one channel. Left out were {counts['missing_readings']:,} missing readings, "
         f"{counts['non_positive_readings']:,} of zero or less, and "
         f"{counts['replicates_without_signal']} replicates without signal."
     )
@@ -197,7 +201,7 @@ def platform_notes(study: PlatformStudy) -> Iterator[str]:
         f"{counts['repeated_sequences']:,} rows repeat an earlier sequence. Copies always share a fold"
         + (f"; {counts['moved_to_another_fold']:,} were moved for that." if counts["moved_to_another_fold"] else ".")
     )
-    if "fold" in table or "group" in table:
+    if "fold" in table or ("group" in table and (table["group"] != "").any()):
         yield "The folds are those of the table's " + (
             "fold column." if "fold" in table else "groups, each kept whole."
         )

@@ -28,6 +28,7 @@ class Measurements(NamedTuple):
     table: pd.DataFrame  # every row of the file, with the reason if it is `left_out`
     used: pd.DataFrame  # sequence, observed, fold; and log2_ratio and cv where they are known
     groups: Array
+    replicates: list[str]
     counts: dict[str, int]
     noise: float  # the variance of `observed` that comes from replicate noise
 
@@ -86,5 +87,5 @@ def measurements(path: PathLike, transform: str = "auto", seed: int = 0) -> Meas
         "non_positive_readings": int((raw <= 0).sum().sum()) * (transform != "none"),
     }
     return Measurements(
-        table, used, groups, counts, reading_variance(logs) * (1 / logs.count(axis=1)[rows.index]).mean()
+        table, used, groups, list(logs), counts, reading_variance(logs) * (1 / logs.count(axis=1)[rows.index]).mean()
     )

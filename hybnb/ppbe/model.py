@@ -58,7 +58,7 @@ def _compact(Z: Array, physical: int, first_stage: Array) -> Array:
 
 def _fit_second(C: Array, left: Array, seed: int) -> dict[str, Any]:
     boosted = GradientBoostingRegressor(
-        n_estimators=200,
+        n_estimators=300,
         learning_rate=_RATE,
         max_depth=4,
         min_samples_leaf=20,
@@ -70,7 +70,7 @@ def _fit_second(C: Array, left: Array, seed: int) -> dict[str, Any]:
     settings = np.log([*[C.shape[1] ** -0.5] * (C.shape[1] - 1), 0.5, 0.5, 1])
     return {
         "boosted": forest_arrays(boosted.estimators_.ravel(), _RATE),
-        "process": fit_process(C, left, settings, seed, 1000),
+        "process": fit_process(C, left, settings, seed, 1500),
     }
 
 
@@ -168,7 +168,8 @@ class ProbeModel(Model):
         prediction.
         """
         check_is_fitted(self)
-        probes = as_probes(X)
+        if (probes := as_probes(X)).empty:
+            return pd.DataFrame(columns=["Baseline"], dtype=float)
         Z, _, second = self._stages(describe_probes(encode(probes)))
         families = (
             ["Words and their places"] * sum(WORD_BLOCKS)

@@ -76,7 +76,7 @@ def plot_factors(study: PlatformStudy) -> Figure:
 
 
 def plot_errors(study: PlatformStudy) -> Figure:
-    """Each model's ARSS relative to that of no predictor, on its training probes and held out; and the test on halves."""
+    """Each model's relative ARSS, on its training probes and held out; and the test on halves."""
     names = [*study.factors, "without_ppbe", "with_ppbe", "probe_model"]
     figure = Figure((9, 1.6 + 0.26 * len(names)), layout="constrained")
     left, right = figure.subplots(1, 2, width_ratios=[2, 1])
@@ -141,7 +141,7 @@ def plot_drivers(study: PlatformStudy) -> Figure:
     """What moves our model's predictions: each family of features, and each base at each place."""
     sequences = study.measured.used["sequence"]
     length = int(sequences.map(len).mode()[0])
-    sample = sequences[sequences.map(len) == length].sample(frac=1, random_state=0)[:80]
+    sample = sequences[sequences.map(len) == length].sample(frac=1, random_state=0)[:200]
     places = np.unique(np.linspace(0, length - 1, 30).astype(int))
     changed = [probe[:at] + base + probe[at + 1 :] for probe in sample for at in places for base in "ACGT"]
     effects = (

@@ -119,7 +119,9 @@ def _learning_curve(probes: _Probes, held_out: pd.DataFrame, end: int | str, see
         [rng.permutation(np.flatnonzero(folds != name)) for name in names],
     )
     most, tested = min(map(len, trains)), np.concatenate(tests)
-    amounts = np.unique(np.geomspace(max(50, most / 300), max(50, most / 2), 4).astype(int))
+    amounts = np.unique(
+        (most / np.geomspace(np.clip(most / 50, 2, 300), 2, int(np.clip(np.log2(most / 25), 1, 4)))).astype(int)
+    )
 
     def predict(task: tuple[int, int]) -> pd.DataFrame:
         return _predictions(probes.take(np.sort(trains[task[1]][: task[0]])), probes.take(tests[task[1]]), end, seed)
@@ -198,9 +200,8 @@ def study_platform(
     def fit(fold: int | None) -> Any:
         if fold is None:
             return ProbeModel(seed).fit_described(probes.described, probes.y, probes.groups)
-        return _predictions(
-            *(probes.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold)), tethered_end, seed
-        )
+        train, test = (probes.take(np.flatnonzero(rows)) for rows in (folds != fold, folds == fold))
+        return _predictions(train, test, tethered_end, seed)
 
     progress("Fitting every model in each fold, and to all probes")
     model, *parts = thread_map(fit, [None, *np.unique(folds)], "Models")
