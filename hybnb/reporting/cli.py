@@ -85,7 +85,8 @@ def _run(arguments: Sequence[str]) -> str:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `hybnb` command, and give its exit status."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # being told to stop is an interruption too
+    if arguments is None:  # run as a command, where being told to stop is an interruption too
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         print(f"Done. Open {_run(sys.argv[1:] if arguments is None else arguments)}")
     except InputError as error:

@@ -67,7 +67,7 @@ def rpart_errors(training: Training, subsets: Array) -> tuple[Array, float]:
 
 # %% ../../nbs/6_reporting/11_search_benchmarks.ipynb #ef9ab10f
 def _new_row_error(predictions: Any, new: Training) -> float:
-    return float(np.mean((np.reshape(predictions, (-1, len(new.y))) - new.y) ** 2))
+    return float(np.median(((np.reshape(predictions, (-1, len(new.y))) - new.y) ** 2).mean(axis=1)))
 
 
 def _our_networks(training: Training, new: Training, subsets: Array) -> float:
