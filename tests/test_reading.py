@@ -107,3 +107,8 @@ def test_a_row_of_data_is_never_taken_for_the_header(tmp_path):
     assert len(read_table(written(tmp_path, "label\tkind\na\tcontrol\nc\tprobe\nd\ttarget\n"))) == 3
     assert read_sequences(written(tmp_path, "sequence\nACG TAC\nGGG GGT\n")).tolist() == ["ACGTAC", "GGGGGT"]
     assert list(read_sequences(written(tmp_path, "My probes, May\nName,Sequence\np,AC\nq,GG\n")).index) == ["p", "q"]
+
+
+@pytest.mark.parametrize("name", ["狠铂摧哺", "Rifa 👨‍💻 ✅", "Faë"])
+def test_one_foreign_id_in_a_utf_8_file_comes_back_as_typed(tmp_path, name):
+    assert read_pairs(written(tmp_path, CLEAN.replace("007", name)))["probe_id"].iloc[0] == name

@@ -23,6 +23,7 @@ from .errors import InputError
 # %% ../../nbs/1_io/02_files.ipynb #b84b1940
 PathLike: TypeAlias = str | os.PathLike[str]
 MAX_FILE_BYTES = 1 << 30
+_ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # almost any bytes are valid in the last, so it comes last
 
 
 @contextmanager
@@ -48,7 +49,8 @@ def read_bytes(path: PathLike) -> bytes:
 
 def as_text(content: bytes, path: PathLike) -> tuple[str, str]:
     """The text in a file's bytes, and its encoding: Unicode, or the Western encoding of Windows."""
-    best = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_32", "cp1252"], threshold=1.0).best()
+    possible = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9)
+    best = min(possible, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if best is None or "\0" in (text := str(best)):
         raise InputError(f"{path}: is not a text file. Save it as text in the UTF-8 encoding.")
     if not text.strip():
