@@ -183,6 +183,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                        'hybnb/features/composition.py'),
                                             'hybnb.features.composition._word_at': ( '2_features/composition.html#_word_at',
                                                                                      'hybnb/features/composition.py'),
+                                            'hybnb.features.composition.ambiguous_bases': ( '2_features/composition.html#ambiguous_bases',
+                                                                                            'hybnb/features/composition.py'),
                                             'hybnb.features.composition.dinucleotide_distance': ( '2_features/composition.html#dinucleotide_distance',
                                                                                                   'hybnb/features/composition.py'),
                                             'hybnb.features.composition.dust_score': ( '2_features/composition.html#dust_score',

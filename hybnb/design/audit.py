@@ -16,7 +16,7 @@ import pandas as pd
 from ..crosshyb.model import CrossHybModel
 from ..crosshyb.shares import as_model, predicted_shares
 from .verdicts import Rules, judge
-from ..features.composition import dust_score, gc_content, longest_runs, word_counts
+from ..features.composition import ambiguous_bases, dust_score, gc_content, longest_runs
 from ..features.encoding import encode
 from ..features.folding import fold_encoded
 from ..features.loci import BINDING_STRANDS, OFF_TARGET, OWN, assign_roles
@@ -39,7 +39,7 @@ def probe_properties(sequences: pd.Series, **buffer: Any) -> pd.DataFrame:
         "folding": fold_encoded(encoded),
         "homopolymer": longest_runs(encoded).max(axis=1),
         "dust": dust_score(encoded),
-        "ambiguous": encoded.lengths - word_counts(encoded, 1).sum(axis=1),
+        "ambiguous": ambiguous_bases(encoded),
     }
     return pd.DataFrame(columns)
 
@@ -157,10 +157,10 @@ def run_audit(
     check_choice("sample_strand", sample_strand, BINDING_STRANDS)
     rules, model = Rules(**{name: value for name, value in options.items() if name not in _BUFFER}), as_model(model)
     probe_set, groups = as_probe_set(probes, loci), as_groups(groups)
-    if targets is not None:
-        added = as_named_sequences(targets, "target")
-        targets = added = added.add_prefix("target_") if isinstance(added.index, pd.RangeIndex) else added
-    sequences, whole = probe_set["sequence"], Reference(*([] if targets is None else [targets]), reference)
+    added = as_named_sequences([] if targets is None else targets, "target")
+    if isinstance(added.index, pd.RangeIndex):  # positions would clash with those of a reference given as a list
+        added = added.add_prefix("target_")
+    sequences, whole = probe_set["sequence"], Reference(added, reference)
     facts = probe_properties(sequences, **{name: value for name, value in options.items() if name in _BUFFER})
 
     progress(f"Searching the reference for {len(sequences):,} probes")
@@ -195,7 +195,7 @@ def run_audit(
         model,
         rules,
         sample_strand,
-        [] if targets is None else list(added.index),
+        list(added.index),
     )
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..features.composition import gc_content, word_counts
+from ..features.composition import ambiguous_bases, gc_content
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode
 from ..features.stacking import KELVIN, step_table
 from ..io.cells import require_columns
@@ -48,13 +48,7 @@ def as_probes(X: Any) -> pd.Series:
 
 def traits(probes: Encoded) -> pd.DataFrame:
     """What a model checks before it trusts itself on a probe."""
-    return pd.DataFrame(
-        {
-            "length": probes.lengths,
-            "gc": gc_content(probes),
-            "ambiguous": probes.lengths - word_counts(probes, 1).sum(axis=1),
-        }
-    )
+    return pd.DataFrame({"length": probes.lengths, "gc": gc_content(probes), "ambiguous": ambiguous_bases(probes)})
 
 # %% ../../nbs/4_ppbe/02_binding_energy.ipynb #7621e504
 STEPS = [a + b for a in "ACGT" for b in "ACGT"]
