@@ -3,13 +3,17 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 HYBNB := $(BIN)/hybnb
+SELECTION := -m "not slow"
 
-.PHONY: demo test lab export outputs reports constraints check-sync lint notebooks pytest
+.PHONY: demo test test-all lab export outputs reports constraints check-sync lint notebooks pytest
 
 demo: $(VENV)/.base  ## Run the study on simulated data
 	$(HYBNB) demo --out out/demo
 
-test: check-sync lint pytest notebooks  ## Every check; set HYBNB_DATA to include the real data
+test: check-sync lint pytest notebooks  ## The checks that CI runs; set HYBNB_DATA to include the real data
+
+test-all: SELECTION :=
+test-all: test  ## Also the slow ones: whole studies on the real data
 
 lab: $(VENV)/.lab  ## Open the notebooks
 	$(BIN)/jupyter lab nbs/index.ipynb
@@ -35,6 +39,10 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
 	$(call report,ppbe_ecoli,ppbe --probes $(ECOLI) --others $(YEAST) $(MOUSE) --reference data/origin/GCF_000019425.1_ASM1942v1_genomic.fna.gz)
 	$(call report,ppbe_yeast,ppbe --probes $(YEAST) --others $(ECOLI) $(MOUSE) --reference data/origin/chrI.fa)
 	$(call report,ppbe_mouse,ppbe --probes $(MOUSE) --others $(ECOLI) $(YEAST))
+	$(call report,design_p450,design --reference data/sequences/arabidopsis_cyp_cds.fa.gz)
+	gzip -dc out/data/sequences/yeast_cds.fa.gz | sed -n 's/^>//p' | sed -n 1,50p > out/yeast_50.txt
+	$(call report,design_yeast,design --targets yeast_50.txt --reference data/sequences/yeast_cds.fa.gz)
+	$(call report,correct,correct --probes ../data/transcript_probes.tsv --reference ../data/transcripts.fa --intensities ../data/signals.tsv)
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.
@@ -62,7 +70,7 @@ notebooks: $(VENV)/.dev
 	$(BIN)/nbdev-test
 
 pytest: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(SELECTION)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "hybnb needs Python 3.11 or later: make PYTHON=python3.12")'

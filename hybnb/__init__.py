@@ -29,6 +29,10 @@ _PUBLIC = {
     "datasets.platform": ["simulate_platform"],
     "datasets.genome": ["simulate_genome"],
     "design.audit": ["audit_probes"],
+    "design.designer": ["design_probes", "run_design"],
+    "design.replacing": ["replace_probes"],
+    "design.correction": ["correct_signals"],
+    "datasets.mixtures": ["simulate_mixtures"],
     "reporting.runner": ["run_report"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

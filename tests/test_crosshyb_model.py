@@ -25,6 +25,7 @@ def fitted():
     return CrossHybModel().fit(pairs, y), pairs, y
 
 
+@pytest.mark.slow
 def test_held_out_error_and_coverage_on_real_pairs(ecoli):
     def held_out(fold):
         train, test = ecoli[ecoli["fold"] != fold], ecoli[ecoli["fold"] == fold]

@@ -12,7 +12,7 @@ from helpers import HYBNB, hybnb
 
 from hybnb import CrossHybModel, example, read_table, write_table
 from hybnb.reporting.cli import main
-from hybnb.reporting.options import read_template
+from hybnb.reporting.options import read_template, report_names
 from hybnb.reporting.results import staged
 
 EXAMPLE = example("crosshyb_pairs.tsv.gz")
@@ -32,6 +32,11 @@ def test_the_demo_finds_what_was_planted(tmp_path):
     assert 0.85 <= found["coverage"] <= 0.95
     assert "(simulated data)</h1>" in page and "one hidden size" in page and "4,095 subsets" in page
     assert figures(tmp_path / "ppbe")["stepwise"][:2] == ["ppbe", "pmfe"]
+    verdicts = read_table(tmp_path / "audit/probes.tsv").groupby(
+        lambda row: row < figures(tmp_path / "design")["probes"]
+    )
+    assert verdicts["verdict"].agg(set).to_dict()[True] == {"pass"} and figures(tmp_path / "audit")["fail"] > 20
+    assert figures(tmp_path / "correct")["signals_mostly_borrowed"] > 10
     assert page.count("<img") == 9 and not re.search(r"<script|<link|src=\"http", page)
 
 
@@ -58,9 +63,10 @@ def test_a_messy_table_with_awkward_names(tmp_path, family):
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("crosshyb", []), ("audit", []), ("ppbe", []), ("benchmark", ["-p", "size", "0.01"])]
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("crosshyb", "ppbe"))) for name in report_names()]
 )
-def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name, options):
+def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name):
+    options = ["-p", "size", "0.01"] * (name == "benchmark")
     command = [sys.executable, "-m", "papermill", read_template(name).path, "run.ipynb", *options]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stderr

@@ -128,6 +128,7 @@ def test_stepwise_selection_equals_stepaic(rng):
     ("name", "ppbe_r", "least"),
     [("ecoli_60mers", 0.29, 0.62), ("yeast_25mers", 0.74, 0.83), ("mouse_50mers", 0.23, 0.47)],
 )
+@pytest.mark.slow
 def test_held_out_accuracy_on_real_platforms(real_data, name, ppbe_r, least):
     table = read_table(real_data / f"probes/{name}.tsv.gz")
     probes, y, folds = table["sequence"], np.log(table.filter(like="intensity")).mean(axis=1), table["fold"]
@@ -169,6 +170,7 @@ def test_a_file_of_format_1_still_opens_and_predicts_as_it_did(table):
     )
 
 
+@pytest.mark.slow
 def test_on_pure_noise_no_model_gains(table, rng, tmp_path):
     write_table(table[["sequence"]].assign(intensity=np.exp(rng.normal(7, 1, len(table)))), tmp_path / "noise.tsv")
     study = study_platform(measurements(tmp_path / "noise.tsv"))

@@ -105,6 +105,7 @@ def test_networks_are_as_good_as_scikit_learn(rng):
     assert_as_good_as_scikit_learn(table.X, table.y, np.arange(900) % 5)
 
 
+@pytest.mark.slow
 def test_networks_are_as_good_as_scikit_learn_on_real_data(ecoli):
     X = pair_features(ecoli["probe"], ecoli["target"])[
         ["sw_score", "probe_folding", "longest_match", "longest_match_gc"]

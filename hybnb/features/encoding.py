@@ -57,8 +57,10 @@ def encode(sequences: Iterable[str]) -> Encoded:
     return Encoded(as_codes("".join(texts).encode()), starts)
 
 
-def encode_given(sequences: Sequences, what: str = "sequence") -> Encoded:
+def encode_given(sequences: Sequences | Encoded, what: str = "sequence") -> Encoded:
     """Check and encode whatever a user passes. A list or Series of plain A, C, G and T skips the tidying."""
+    if isinstance(sequences, Encoded):
+        return sequences
     if isinstance(sequences, list | pd.Series):
         with suppress(TypeError, ValueError):
             encoded = encode(sequences)

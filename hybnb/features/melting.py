@@ -46,7 +46,7 @@ def _add_up(probes: Encoded, facing: Array, steps: Array, ends: Array, both_dna:
     return sums
 
 
-def _duplex_sums(sequences: Sequences, targets: Sequences | None, rna: str | None) -> Array:
+def _duplex_sums(sequences: Sequences | Encoded, targets: Sequences | None, rna: str | None) -> Array:
     if rna is not None:
         check_choice("rna", rna, ["probe", "target"])
     probes = facing = encode_given(sequences)
@@ -58,7 +58,7 @@ def _duplex_sums(sequences: Sequences, targets: Sequences | None, rna: str | Non
 
 # %% ../../nbs/2_features/10_melting.ipynb #38466f9f
 def melting_temperature(
-    sequences: Sequences,
+    sequences: Sequences | Encoded,
     na_M: float = 0.05,
     strand_conc_M: float = 1e-6,
     *,

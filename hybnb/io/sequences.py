@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Sequences', 'MAX_PROBE_LENGTH', 'MAX_TARGET_LENGTH', 'LETTERS', 'clean_sequences', 'reverse_complement',
-           'check_unique', 'sequence_column', 'read_records', 'read_sequences', 'is_path', 'as_sequences',
-           'as_named_sequences']
+           'check_unique', 'sequence_column', 'is_fasta', 'read_records', 'write_fasta', 'read_sequences', 'is_path',
+           'as_sequences', 'as_named_sequences']
 
 # %% ../../nbs/1_io/05_sequences.ipynb #351a7a7c
 import os
@@ -16,9 +16,9 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from .cells import parse_cells, require_columns
+from .cells import is_workbook, parse_cells, require_columns
 from .errors import InputError
-from .files import PathLike, as_text, read_bytes
+from .files import PathLike, as_text, read_bytes, replacing
 from .tables import unmarked
 
 # %% ../../nbs/1_io/05_sequences.ipynb #d42f185b
@@ -63,7 +63,10 @@ def reverse_complement(sequence: str) -> str:
     """The other strand of a clean sequence, read 5' to 3'."""
     return sequence.translate(_COMPLEMENT)[::-1]
 
-# %% ../../nbs/1_io/05_sequences.ipynb #15842921
+# %% ../../nbs/1_io/05_sequences.ipynb #ed4c0880
+_VERSION = 30  # bases; anything shorter lies within another sequence too easily
+
+
 def check_unique(ids: pd.Series, source: object, what: str = "id") -> None:
     """Refuse repeated ids. The index of `ids` holds their lines."""
     if (again := ids.duplicated()).any():
@@ -97,10 +100,33 @@ def _fasta_records(text: str, path: PathLike) -> pd.DataFrame:
     return pd.DataFrame(rows, index=list(records), columns=["id", "sequence"])
 
 
-def read_records(path: PathLike) -> pd.DataFrame:
-    """A file's checked `id` and `sequence`, and a table's other columns as text. The index is each record's line."""
+def is_fasta(content: bytes) -> bool:
+    """Whether a line near the top of a file starts with '>'."""
+    return not is_workbook(content) and bool(re.search(rb"(^|[\r\n])[\xef\xbb\xbf\xff\xfe\0 \t]*>", content[:100_000]))
+
+
+def _longest_versions(table: pd.DataFrame) -> pd.DataFrame:
+    """Without the records that are a shorter version of another of the same id. `versions` counts each id's records."""
+    repeated = table[table["id"].duplicated(keep=False)].sort_values(
+        "sequence", key=lambda column: -column.str.len(), kind="stable"
+    )
+    longest = repeated.groupby("id")["sequence"].transform("first")
+    nested = [
+        line
+        for line, own in repeated["sequence"].items()
+        if _VERSION < len(own) < len(longest[line]) and own[:-10].upper() in longest[line].upper()
+    ]
+    return table.assign(versions=table.groupby("id")["id"].transform("size")).drop(index=nested)
+
+
+def read_records(path: PathLike, genes: bool = False) -> pd.DataFrame:
+    """A file's checked `id` and `sequence`, and a table's other columns as text. The index is each record's line.
+
+    In a file of `genes` a sequence may be empty, and an id may come again for a part of the same sequence, as for a
+    second start codon.
+    """
     content = read_bytes(path)
-    if re.search(rb"(^|[\r\n])[\xef\xbb\xbf\xff\xfe\0 \t]*>", content[:100_000]):
+    if is_fasta(content):
         table = _fasta_records(as_text(content, path)[0], path)
     else:
         table = parse_cells(content, path)
@@ -109,9 +135,26 @@ def read_records(path: PathLike) -> pd.DataFrame:
         (unmarked(table[name]) for name in ("id", "probe_id", "name", "target_id") if name in table),
         pd.Series(range(len(table)), table.index),
     )
-    check_unique(ids, path)
-    clean = clean_sequences(table["sequence"].tolist(), lambda k: f"{path}, line {table.index[k]}, id {ids.iloc[k]}")
-    return table.assign(id=ids, sequence=clean)
+    table = _longest_versions(table.assign(id=ids)) if genes else table.assign(id=ids)
+    check_unique(table["id"], path)
+    filled = table["sequence"][(table["sequence"] != "") | (not genes)]
+    table.loc[filled.index, "sequence"] = clean_sequences(
+        filled.tolist(), lambda k: f"{path}, line {filled.index[k]}, id {ids[filled.index[k]]}"
+    )
+    return table
+
+
+def write_fasta(sequences: pd.Series, path: PathLike, remark: str = "") -> None:
+    """Write a Series of id to sequence. White space in an id becomes an underscore."""
+    with replacing(path) as draft:
+        draft.write_text(
+            "".join(
+                f">{'_'.join(str(name).split())}{remark and ' '}{remark}\n{sequence}\n"
+                for name, sequence in sequences.items()
+            ),
+            encoding="utf-8",
+            newline="\n",
+        )
 
 
 def read_sequences(path: PathLike) -> pd.Series:

@@ -11,8 +11,7 @@ import pandas as pd
 
 from ..features.encoding import AMBIGUOUS, Encoded, as_codes, bases, encode
 from ..features.folding import fold_encoded
-from ..features.loci import OFF_TARGET, assign_roles
-from ..features.matches import MIN_SEARCH_LENGTH, search
+from ..features.loci import OFF_TARGET, matches_with_roles
 from ..features.melting import duplex_energy
 from ..features.self_pairing import dimer_and_hairpin
 from ..io.probe_sets import as_probe_set
@@ -33,9 +32,7 @@ def _cover(best: Array, starts: Array, ends: Array, identities: Array) -> None:
 
 
 def _homology(sequences: list[str], encoded: Encoded, reference: Reference) -> Array:
-    searched = np.flatnonzero(encoded.lengths >= MIN_SEARCH_LENGTH)
-    hits = search([sequences[k] for k in searched], reference, 100, patches=True)
-    hits = assign_roles(hits.assign(probe=searched[hits["probe"]]), as_probe_set(sequences), {}, "both")
+    hits = matches_with_roles(as_probe_set(sequences), reference, 100, {}, patches=True)
     hits = hits[(hits["role"] == OFF_TARGET) & (hits["identity"] >= _MIN_IDENTITY) & (hits["overlap"] >= _MIN_OVERLAP)]
     best, offsets = np.zeros(len(encoded.codes)), encoded.starts[hits["probe"]]
     _cover(

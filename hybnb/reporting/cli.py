@@ -35,9 +35,7 @@ def _parser() -> _Parser:
     parser = _Parser(prog="hybnb", description="Learn how a DNA array hybridizes.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"hybnb {version('hybnb')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    demo = commands.add_parser(
-        "demo", help="Run the cross-hybridization and platform studies on simulated data.", allow_abbrev=False
-    )
+    demo = commands.add_parser("demo", help="Run the reports on simulated data.", allow_abbrev=False)
     demo.add_argument("--out", default="out/demo", metavar="DIR", help="folder for the results (default: out/demo)")
     for name in report_names():
         template = read_template(name)
@@ -80,7 +78,7 @@ def _run(arguments: Sequence[str]) -> str:
     else:
         values = checked_parameters(read_template(command), given)
         runs = [import_module("hybnb.reporting.runner").run_report(command, **values)]
-    return " and ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs)
+    return "\n  then ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

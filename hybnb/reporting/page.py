@@ -32,6 +32,8 @@ h3 { margin: 1.6rem 0 0; font-size: 1rem; overflow-wrap: anywhere; }
 h3 + p { margin: 0.2rem 0; }
 pre { background: #f6f7f8; padding: 0.6rem; font-size: 0.8rem; line-height: 1.25; overflow-x: auto; }
 .wide { overflow-x: auto; }
+.drawings { max-height: 44rem; overflow-y: auto; }
+.drawings div { content-visibility: auto; contain-intrinsic-size: auto 6rem; }
 .anchor-link { display: none; }
 """
 

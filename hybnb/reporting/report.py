@@ -24,7 +24,7 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from ..io.files import example
+from ..io.files import example, unpacked
 from ..io.tables import write_table
 from .options import checked_parameters, read_template
 from .results import STAGING_VARIABLE, staged
@@ -48,6 +48,14 @@ def _for_json(value: Any) -> Any:
 def _checksum(path: str) -> str:
     with Path(path).expanduser().open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _is_simulated(path: str) -> bool:
+    """Whether this is one of our examples, or its first line ends as our simulators end it."""
+    with unpacked(path) as file:
+        return Path(path).resolve().parent == example("").resolve() or file.readline(1 << 16).rstrip().endswith(
+            b" simulated"
+        )
 
 
 def _show(html: str) -> None:
@@ -76,13 +84,10 @@ class Report:
         show_progress()
 
     def title(self, *, simulated: bool = False) -> None:
-        """Show the heading and the input files. `simulated` is marked on every figure too; our example files always
-        are.
+        """Show the heading and the input files. `simulated` is marked on every figure too; some files say so
+        themselves.
         """
-        examples = example("").resolve()
-        self.simulated = simulated = simulated or any(
-            Path(path).resolve().parent == examples for path in self._paths.values()
-        )
+        self.simulated = simulated = simulated or any(map(_is_simulated, self._paths.values()))
         files = "; ".join(f"{key}: {source['file']}" for key, source in self.inputs.items())
         _show(
             f"<h1>{escape(self.template.title)}{' (simulated data)' * simulated}</h1><p "
@@ -130,6 +135,13 @@ class Report:
             "".join(
                 f"<h3>{escape(a)}</h3><p>{escape(b)}</p>" + f"<pre>{escape(c)}</pre>" * bool(c) for a, b, c in blocks
             )
+        )
+
+    def drawings(self, drawings: Iterable[str], caption: str) -> None:
+        """Show SVG drawings of our own making, in a box that scrolls."""
+        _show(
+            f"<div class='drawings'>{''.join(f'<div>{drawing}</div>' for drawing in drawings)}</div><p "
+            f"class='caption'>{'Simulated data. ' * self.simulated}{escape(caption)}</p>"
         )
 
     def searchable(self, table: pd.DataFrame) -> None:

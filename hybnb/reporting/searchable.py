@@ -25,7 +25,7 @@ _SCRIPT = """
   let shown = rows, first = 0, sortedBy = -1;
   function draw() {
     body.replaceChildren();
-    for (const row of shown.slice(first, first + 50)) {
+    for (const row of shown.slice(first, first + 20)) {
       const line = body.insertRow();
       for (const value of row) {
         const cell = line.insertCell();
@@ -33,7 +33,7 @@ _SCRIPT = """
         if (typeof value === "number") cell.className = "number";
       }
     }
-    const last = Math.min(first + 50, shown.length);
+    const last = Math.min(first + 20, shown.length);
     status.textContent = last ? `${first + 1} to ${last} of ${shown.length}` : "No row matches";
     back.disabled = first === 0;
     forth.disabled = last === shown.length;
@@ -45,8 +45,8 @@ _SCRIPT = """
     draw();
   }
   input.oninput = filter;
-  back.onclick = () => { first -= 50; draw(); };
-  forth.onclick = () => { first += 50; draw(); };
+  back.onclick = () => { first -= 20; draw(); };
+  forth.onclick = () => { first += 20; draw(); };
   box.querySelectorAll("th").forEach((heading, k) => heading.onclick = () => {
     const sign = sortedBy === k ? -1 : 1;
     sortedBy = sign > 0 ? k : -1;
