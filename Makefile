@@ -43,6 +43,8 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
 	gzip -dc out/data/sequences/yeast_cds.fa.gz | sed -n 's/^>//p' | sed -n 1,50p > out/yeast_50.txt
 	$(call report,design_yeast,design --targets yeast_50.txt --reference data/sequences/yeast_cds.fa.gz)
 	$(call report,correct,correct --probes ../data/transcript_probes.tsv --reference ../data/transcripts.fa --intensities ../data/signals.tsv)
+	$(call report,zipper_u95,zipper --spikein data/spikein/u95_latin_square.tsv.gz)
+	$(call report,zipper_u133,zipper --spikein data/spikein/u133_latin_square.tsv.gz)
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.

@@ -33,6 +33,10 @@ _PUBLIC = {
     "design.replacing": ["replace_probes"],
     "design.correction": ["correct_signals"],
     "datasets.mixtures": ["simulate_mixtures"],
+    "zipper.zipper_model": ["ZipperModel"],
+    "zipper.baselines": ["PDNN", "HeldModel", "HekstraModel"],
+    "zipper.signal_model": ["SignalModel"],
+    "datasets.spike_in": ["simulate_spike_in"],
     "reporting.runner": ["run_report"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

@@ -48,6 +48,17 @@ def test_no_harm_where_nothing_cross_hybridizes():
     assert after < 1.01 * before and 0.85 < coverage < 0.95
 
 
+def test_replicate_samples_with_a_few_genes_that_change(rng):
+    mixtures = simulate_mixtures(100, size=1, probes=4)
+    truth = np.exp(rng.normal(6, 1.5, (100, 1)) + rng.normal(0, 0.05, (100, 12)))
+    truth[:5, :3] *= 8
+    signals = truth.repeat(4, axis=0) * np.exp(rng.normal(0, 0.6, (400, 1)) + rng.normal(0, 0.2, (400, 12)))
+    table = correct_signals(mixtures.probes, mixtures.genes, pd.DataFrame(signals, mixtures.probes["id"])).abundances
+    found = table["abundance"].to_numpy().reshape(100, 12)
+    assert 0.9 < (table["abundance"] / table["uncorrected"]).median() < 1.1
+    assert 7 < np.median(found[:5, :3] / found[:5, 3:6]) < 9
+
+
 @pytest.fixture
 def twins(rng):
     """Genes a and b differ only where they have no probes."""
@@ -84,7 +95,7 @@ def test_files_as_people_save_them_and_ids_that_differ(twins, tmp_path):
     [
         (lambda t: t.assign(id="x" + t["id"]), "Use the same ids"),
         (lambda t: t.assign(id="0a"), "duplicate"),
-        (lambda t: t.assign(sample_01="high"), "not a number"),
+        (lambda t: t.assign(sample_01=["high"] + ["1"] * 9), "not a number"),
         (lambda t: t.assign(sample_02=np.nan), "'sample_02' has no intensity"),
         (lambda t: t.assign(**np.log2(t.filter(like="sample"))), "look like logarithms"),
     ],

@@ -128,12 +128,13 @@ def test_targets_in_a_genome_however_they_are_given(rng, tmp_path):
     targets = {"spliced": a + b, "plain": c}
     files = {
         "t.bed": "1\t1000\t1900\tspliced\t0\t-\t0\t0\t0\t2\t300,400\t0,500\nchr1\t2000\t2500\tplain\t0\t+\n",
-        "t.gff": "##gff-version 3\nchr1|x|region|1|2550|.|+|.|ID=c\nchr1|x|gene|1001|1900|.|-|.|ID=spliced\n"
+        "t.gff": "chr1|x|biological_region|9|2550|.|+|.|ID=b\n"
+        "chr1|x|region|1|2550|.|+|.|ID=c\nchr1|x|gene|1001|1900|.|-|.|ID=spliced\n"
         "chr1|x|mRNA|1001|1900|.|-|.|ID=t;Parent=spliced\nchr1|x|exon|1001|1300|.|-|.|Parent=t\n###\n"
         "chr1|x|exon|1501|1900|.|-|.|Parent=t\nchr1|x|gene|2001|2500|.|+|.|ID=plain\n##FASTA\n>chr1\nACGT\n",
         "t.gtf": 'chr1|x|exon|1001|1300|.|-|.|gene_id "spliced"; transcript_id "t";\n'
         'chr1|x|exon|1501|1900|.|-|.|gene_id "spliced"; transcript_id "t";\n'
-        'chr1|x|exon|2001|2500|.|+|.|gene_id "plain"; transcript_id "u";\n',
+        'chr1|x|exon|2001|2500|.|+|.|gene_id "plain"; gene "spliced";\n',
         "t.fa": f">spliced\n{a}{b}\n>plain\n{c}\n",
     }
     expected = run_design(targets, genome)
@@ -164,6 +165,12 @@ def test_isoforms(rng):
         assert set(common["target"]) == {"gene"}
         assert all(other_strand(probe) in isoform for probe in common["sequence"] for isoform in genes.values())
     assert (audit_probes(common, genes, groups=groups)["verdict"] == "pass").all()
+
+
+def test_a_faulty_first_line_is_not_taken_for_a_title(tmp_path):
+    (tmp_path / "t.bed").write_text("My regions\nchr1\tNA\t500\ta\nchr1\t100\t500\tb\n")
+    with pytest.raises(InputError, match="line 2: the start is missing"):
+        run_design(tmp_path / "t.bed", {"chr1": "ACGT"})
 
 
 def test_hopeless_targets_are_listed(rng):
@@ -214,7 +221,12 @@ def test_replacing(rng):
     assert (new["start"] - new["end"].shift()).min() >= 0
     assert (audit_probes(new.set_index("id")["sequence"], genes)["verdict"] == "pass").all()
     assert_places_are_right(design, genes, genes)
-    assert replace_probes(new, genes, dim=0).replacements["action"].eq("kept").all()
+    again = replace_probes(new, genes, ["gene"], dim=0)
+    assert again.replacements["action"].eq("kept").all() and again.probes["id"].equals(new["id"])
+    mask = pd.DataFrame({"chrom": ["gene"], "start": 1410, "end": 1420})
+    assert replace_probes(new, genes, dim=0, mask=mask).replacements["action"].tolist()[-1] == "replaced"
+    paralogue_first = {"paralogue": gene[790:860] + dna(rng, 300), "gene": gene}
+    assert replace_probes([gene[800:850]], paralogue_first, ["gene"]).probes["reference"].tolist() == ["gene"]
     assert replace_probes(new, genes, dim=1).replacements["gain"].dropna().ge(1.2).all()
 
 

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..features.encoding import Encoded, encode
+from ..features.encoding import STEPS, Encoded, encode
 from ..features.folding import fold_encoded
 from ..features.placed_words import placed_words
+from ..features.probe_features import describe_probes
 from ..io.errors import InputError
 from ..io.sequences import is_path
 from ..learning.estimator import outside_ranges, reproducibly
-from ..ppbe.binding_energy import PPBE, STEPS, TRAITS, traits
+from ..ppbe.binding_energy import PPBE, TRAITS, traits
 from ..ppbe.model import ProbeModel
-from ..ppbe.probe_features import describe_probes
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_design/07_brightness.ipynb #1fe6d90b
@@ -90,8 +90,8 @@ _LESSONS = 2000
 
 
 class Brightness:
-    """Predicted ln intensity for probes of the given lengths. `model` is None, a fitted `ProbeModel` or `PPBE`, or a
-    model's file.
+    """Predicted ln intensity for probes of the given lengths. `model` is None, a fitted
+    `ProbeModel` or `PPBE`, or a model's file.
     """
 
     def __init__(self, model: Any, shortest: int, longest: int) -> None:

@@ -51,7 +51,9 @@ def _readings(signals: pd.DataFrame) -> Readings:
     return Readings(
         logs,
         float(offset),
-        float(np.nanmax(logs)) if scanner_ceiling(signals) < np.inf else np.inf,
+        float(np.nanmax(logs))
+        if scanner_ceiling(signals) < np.inf and np.nanmedian(logs) < np.nanmax(logs)
+        else np.inf,
         levels.astype(np.float32),
     )
 
@@ -146,7 +148,7 @@ def correct_signals(
         as_model(model),
         check_seed(seed),
     )
-    ids = given.index.astype(str)
+    ids, ignored = given.index.astype(str), signals.attrs.pop("ignored")
     left_out = dict.fromkeys(
         signals.index.difference(ids, sort=False), "it has intensities, but is not among the probes"
     )
@@ -160,7 +162,7 @@ def correct_signals(
         raise InputError(f"The sample {sample!r} has no intensity for any probe. Remove its column.")
     left_out |= dict.fromkeys(ids[~is_read], "it has no intensities")
     given, signals, whole = given[is_read], _linear(signals[is_read], transform), reference_of_genes(reference)
-    table, renamed = responses(given, whole, model, groups, sample_strand)
+    table, renamed, misnamed = responses(given, whole, model, groups, sample_strand)
     if table.empty:
         raise InputError(
             "No probe matches the reference perfectly. Give the transcripts that "
@@ -189,14 +191,12 @@ def correct_signals(
 
     set_names, listed, samples = _set_names(names, sets, groups), np.flatnonzero(probes_of[sets] > 0), signals.columns
     total = np.where(np.isnan(plain), np.nan, result.total)
+    within = _Z_90 * result.spread_within if len(samples) > 1 else np.nan
     columns = {"abundance": total, "low": total - _Z_90 * result.spread, "high": total + _Z_90 * result.spread}
     values = {name: np.exp(logs) for name, logs in columns.items()} | {
         "uncorrected": np.maximum(np.exp(plain) - readings.offset, 0)
     }
-    values |= {
-        "low_within": np.exp(total - _Z_90 * result.spread_within),
-        "high_within": np.exp(total + _Z_90 * result.spread_within),
-    }
+    values |= {"low_within": np.exp(total - within), "high_within": np.exp(total + within)}
     keys = {"target": names[listed].repeat(len(samples)), "sample": np.tile(samples, len(listed))}
     abundances = pd.DataFrame(keys | {name: by_set[sets[listed]].ravel() for name, by_set in values.items()}).assign(
         group=set_names[sets[listed]].repeat(len(samples))
@@ -229,6 +229,8 @@ def correct_signals(
         "noise_is_learned": result.has_repeats,
         "probes": len(used),
         "renamed": renamed.unique().tolist(),
+        "misnamed": misnamed.index.tolist(),
+        "ignored_columns": ignored,
         "not_in_reference": names.difference(whole.records.index, sort=False).tolist(),
         "missing_readings": int(signals.isna().sum().sum()),
         "non_positive_readings": int((signals <= 0).sum().sum()),

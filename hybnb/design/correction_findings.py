@@ -88,7 +88,7 @@ def correction_findings(correction: Correction) -> Iterator[str]:
         )
     else:
         yield (
-            "Hardly any target has two probes, so the noise could not be measured. The intervals assume "
+            "Too few probes share a target for the noise to be measured. The intervals assume "
             f"{facts['noise']:.0%}, and the correction rests mainly on the predicted leaks."
         )
     if figures["samples"] < 6:
@@ -103,6 +103,13 @@ def correction_findings(correction: Correction) -> Iterator[str]:
             f"{len(facts['renamed']):,} names in the target column are not in the reference "
             f"({_some(facts['renamed'])}). Their probes count for the records that they match."
         )
+    if facts["misnamed"]:
+        yield (
+            f"{len(facts['misnamed']):,} probes do not match the target that they name "
+            f"({_some(facts['misnamed'])}). They count for the records that they do match."
+        )
+    if facts["ignored_columns"]:
+        yield f"These columns were not taken as samples: {', '.join(facts['ignored_columns'])}."
     if facts["not_in_reference"]:
         yield (
             f"{len(facts['not_in_reference']):,} targets are not in the reference "

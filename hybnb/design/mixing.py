@@ -15,8 +15,8 @@ from ..runtime.kernels import Array, kernel, summing_kernel
 
 # %% ../../nbs/5_design/17_mixing.ipynb #66e361cb
 class Links(NamedTuple):
-    """Probe p has the responses `starts[p]` to `starts[p + 1]`: its own target's first. The background is the last
-    target.
+    """Probe p has the responses `starts[p]` to `starts[p + 1]`: its own target's first. The
+    background is the last target.
     """
 
     starts: Array
@@ -32,7 +32,7 @@ class Scales:
 
     noise: float
     affinity: float
-    change: float  # of a target from sample to sample
+    change: float  # of a typical target from sample to sample
     level: float
     level_spread: float
     background: float  # as a logarithm
@@ -66,8 +66,8 @@ def mix(links: Links, weights: Array, abundances: Array, offset: float, mixed: A
 
 @kernel
 def misfits(readings: Readings, noise: float, mixed: Array, logs: Array) -> None:
-    """Turn `logs` of the expected intensities into misfits, cut at the tails, and `mixed` into each reading's pull on
-    its parts.
+    """Turn `logs` of the expected intensities into misfits, cut at the tails, and `mixed` into each
+    reading's pull on its parts.
     """
     measured, limit, ceiling, stiffness = (
         readings.logs.ravel(),
@@ -114,11 +114,11 @@ def share_out(
 
 @summing_kernel
 def pull_to_levels(
-    abundance: Array, level: Array, sample_levels: Array, change: float, on_abundance: Array, on_level: Array
+    abundance: Array, level: Array, sample_levels: Array, changes: Array, on_abundance: Array, on_level: Array
 ) -> None:
     """Add the pull between each target's abundances and its level."""
-    limit, stiffness = np.float32(TAIL * change), np.float32(1 / change**2)
     for target in range(len(level)):
+        limit, stiffness = np.float32(TAIL * changes[target]), np.float32(1 / changes[target] ** 2)
         row, sink, total = abundance[target], on_abundance[target], np.float32(0)
         for sample in range(len(row)):
             pull = stiffness * max(min(row[sample] - level[target] - sample_levels[sample], limit), -limit)

@@ -15,19 +15,42 @@ import pandas as pd
 from ..crosshyb.shares import as_model
 from .audit import run_audit
 from .brightness import Brightness
-from .designer import Design, account_for, apply_masks, in_reference_terms, prepared_targets
+from .designer import Design, account_for, apply_masks, check_strands, in_reference_terms, prepared_targets
 from .picking import AUDIT_COLUMNS, pick
 from .placing import Place
 from .targets import Target, Targets, with_sequences
-from .windows import Windows, broken_by_sequence
+from .windows import MASKED, Windows, broken_by_sequence
 from .wishes import LONGEST, SHORTEST, Wishes, as_wishes
 from ..features.encoding import encode
+from ..features.loci import MIN_OWN_IDENTITY
+from ..features.matches import MIN_SEARCH_LENGTH, search
 from ..io.errors import InputError
 from ..io.probe_sets import as_groups, as_probe_set
 from ..io.references import reference_of_genes
 from ..io.sequences import Sequences
 
-# %% ../../nbs/5_design/14_replacing.ipynb #73fc5ed8
+# %% ../../nbs/5_design/14_replacing.ipynb #e147f41d
+def _with_loci(probes: pd.DataFrame, found: Targets) -> pd.DataFrame:
+    """The probes with their intended loci. Unless a record is named, that is the best close match: in the named target,
+    else in any target, else anywhere.
+    """
+    named = probes["target"].isin({*map(str, found.reference.records.index), *found.groups.values()})
+    loose = probes[~named & (probes["sequence"].map(len) >= MIN_SEARCH_LENGTH)]
+    hits = search(loose["sequence"].tolist(), found.reference, 100).query(f"probe_identity >= {MIN_OWN_IDENTITY}")
+    meant, ranks = loose["target"].to_numpy()[hits["probe"]], np.zeros(len(hits))
+    rows = hits.reset_index(drop=True).groupby("reference").indices
+    starts, ends = hits["start"].to_numpy(), hits["end"].to_numpy()
+    for target in found.all:
+        if target.place and (own := rows.get(target.place.record)) is not None:
+            own = own[(target.place.blocks.min() < ends[own]) & (starts[own] < target.place.blocks.max())]
+            ranks[own] = np.maximum(ranks[own], 1 + (meant[own] == str(target.name)))
+    best = hits.iloc[np.argsort(-ranks, kind="stable")].drop_duplicates("probe")
+    loci = pd.DataFrame({"target": best["reference"].astype(str), "start": best["start"], "end": best["end"]}).set_axis(
+        loose.index[best["probe"]]
+    )
+    return probes[["sequence"]].join(pd.concat([probes.loc[named, list(loci)], loci]))
+
+
 def _homes(old: pd.DataFrame, found: Targets) -> pd.DataFrame:
     """For each placed probe: its `target`, its start `offset` and `own_strand` there, and the exon's `first` and
     `beyond` on the record.
@@ -124,11 +147,17 @@ def replace_probes(
         if targets is None
         else prepared_targets(targets, reference, groups, False)
     )
-    named = given["target"].isin({*map(str, found.reference.records.index), *found.groups.values()})
-    old, scorer = _judged(
-        given.assign(**given[["target", "start", "end"]].where(named)), found, wishes, model, crosshyb_model, dim
-    )
+    check_strands(found.all, wishes)
+    old, scorer = _judged(_with_loci(given, found), found, wishes, model, crosshyb_model, dim)
     placed = old[old["start"].notna()].drop(columns="target")
+    sites = [
+        Target(row.id, "N" * (row.end - row.start), Place(row.reference, "+", np.array([[row.start, row.end]])))
+        for row in placed.itertuples()
+    ]
+    apply_masks(sites, mask, (reference, None) if mask_lower_case else None)
+    masked = placed.index[[np.any(site.barred.get(MASKED, False)) for site in sites] & ~placed["is_bad"].to_numpy()]
+    for table in (old, placed):
+        table.loc[masked, ["why", "is_bad", "to_replace"]] = f"It breaks a rule: {MASKED}.", True, True
     placed = placed.join(_homes(placed, found))
     todo = placed.assign(**_surroundings(placed, reach, wishes.spacing)).query(
         f"to_replace and {SHORTEST} <= length <= {LONGEST}"
@@ -141,7 +170,7 @@ def replace_probes(
         for row, same in zip(todo.itertuples(), same_strand, strict=True)
     ]
     with_sequences(areas, found.reference)
-    apply_masks(areas, mask if areas else None, (reference, None) if mask_lower_case else None)
+    apply_masks([*areas, *sites], mask, (reference, None) if mask_lower_case else None)
     lengths, goal = todo["length"].to_numpy(np.int64), float(np.clip(old["tm"].median(), *wishes.tm_window))
     windows = Windows(areas, replace(wishes, three_prime_bias=0), scorer, lengths, lengths, goal)
     new = pick(windows, found, np.ones(len(areas), np.int64), crosshyb_model)
@@ -180,7 +209,9 @@ def _outcome(old: pd.DataFrame, new: pd.DataFrame, reasons: pd.Series, found: Ta
         gain=gain[new.index].round(2),
     )
     kept = old.loc[changes["action"] == "kept", ["id", "target", *AUDIT_COLUMNS, "brightness"]]
-    probes = pd.concat([kept, new.assign(id=new_ids, target=old["target"], replaces=old["id"])]).sort_index()
+    probes = pd.concat(
+        [kept, new.assign(id=new_ids, target=old["target"][new.index], replaces=old["id"][new.index])]
+    ).sort_index()
     probes = in_reference_terms(probes).assign(**_on_targets(probes, found)).reset_index(drop=True)
     by_target = changes.fillna({"target": "(no locus)"}).groupby("target", sort=False)
     lost = changes.fillna({"target": "(no locus)"}).query("action == 'dropped'").groupby("target", sort=False)

@@ -35,6 +35,7 @@ class Responses(NamedTuple):
     renamed: (
         pd.Series
     )  # by probe: a `target` that the reference lacks, where the probe matches a record of another name
+    misnamed: pd.Series  # by probe: a `target` that the reference has, but that the probe does not match
 
 
 def responses(
@@ -60,6 +61,7 @@ def responses(
     table = table[own | (matches["share_high"] >= 3 * _FAINT)]
 
     has_own = np.isin(np.arange(len(probes)), table.loc[table["own"], "probe"])
+    has_anchor = np.isin(np.arange(len(probes)), matches.loc[matches["anchor"], "probe"])
     is_new = (probes["target"].notna() & named.isna()).to_numpy()
     lacking = np.flatnonzero(is_new & ~has_own)  # their target is taken on trust
     table = pd.concat(
@@ -81,6 +83,7 @@ def responses(
     return Responses(
         table.sort_values(["probe", "own"], ascending=[True, False], ignore_index=True),
         probes["target"][is_new & has_own],
+        named[named.notna().to_numpy() & has_own & ~has_anchor],
     )
 
 # %% ../../nbs/5_design/16_responses.ipynb #23c6044d

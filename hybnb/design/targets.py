@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from .placing import Place, find_places, placed, whole_record
-from .target_files import wanted_targets
+from .target_files import Wanted, wanted_targets
 from ..io.errors import InputError
 from ..io.references import Reference
 from ..io.regions import plain_chromosome
@@ -37,6 +37,11 @@ class Target:
     isoforms: list[str] = field(default_factory=list)  # sequences that must hold the probe too
     barred: dict[str, Array] = field(default_factory=dict)  # for some rules: the bases that no probe may cover
     overlaps: list[Any] = field(default_factory=list)  # other targets that share some of its place
+    members: list[Any] = field(default_factory=list)  # of a group
+
+    @property
+    def given_as(self) -> Any:
+        return self.members[0] if self.members else self.name
 
 
 class Targets(NamedTuple):
@@ -102,9 +107,7 @@ def _from_sequences(wanted: Mapping[Any, Any], reference: Reference) -> tuple[li
         zip(namesakes, reference.stretches(namesakes, np.zeros(len(namesakes)), lengths.loc[namesakes]), strict=True)
     )
     places = {name: place for name in namesakes if (place := placed(wanted[name], name, 0, texts[name]))}
-    claimed = {name for name in places if 2 * len(wanted[name]) > lengths.loc[name]}
-    elsewhere = find_places({name: sequence for name, sequence in wanted.items() if name not in places}, reference)
-    places |= {name: place for name, place in elsewhere.items() if place.record not in claimed}
+    places |= find_places({name: sequence for name, sequence in wanted.items() if name not in places}, reference)
     targets, added = [], {}
     for name, sequence in wanted.items():
         if place := places.get(name):
@@ -132,6 +135,7 @@ def _from_sequences(wanted: Mapping[Any, Any], reference: Reference) -> tuple[li
 
 # %% ../../nbs/5_design/06_targets.ipynb #ec621be6
 OVERLAP = "overlap with another target"
+_TRANSCRIPT = 5  # a record under this many times its target's length is that transcript, and takes its group
 
 
 def _bar_overlaps(targets: list[Target], groups: Mapping[str, str]) -> None:
@@ -172,14 +176,20 @@ def _in_common(targets: list[Target], groups: Mapping[str, str], reference: Refe
                 f"Common to {', '.join(str(member.name) for member in members[group])}; "
                 f"positions are on the first. {target.note}"
             ).strip()
-            yield replace(target, name=group, note=note, isoforms=[member.sequence for member in members[group][1:]])
+            yield replace(
+                target,
+                name=group,
+                note=note,
+                isoforms=[member.sequence for member in members[group][1:]],
+                members=[member.name for member in members[group]],
+            )
 
 
 def find_targets(targets: Any, reference: Reference, groups: Mapping[str, str], common: bool) -> Targets:
     """Read and place the targets. None means every record of the reference."""
     records, added = reference.records.index, dict[str, str]()
-    wanted, kind, with_versions = (
-        (dict.fromkeys(records), "ids", ())
+    wanted, kind, with_versions, not_genes = (
+        Wanted(dict.fromkeys(records), "ids")
         if targets is None
         else wanted_targets(targets, {*records, *groups.values()}, common)
     )
@@ -200,7 +210,9 @@ def find_targets(targets: Any, reference: Reference, groups: Mapping[str, str], 
             reference,
         )
     whole = Reference(added, reference) if added else reference
-    known = {*map(str, whole.records.index)}
+    known, lengths = {*map(str, whole.records.index)}, whole.records["length"].to_dict()
+    if common and not groups and kind != "genes":
+        raise InputError("--common needs to know which targets are isoforms of one gene. Give --groups, or GFF.")
     if groups and groups.keys().isdisjoint({*known, *(str(target.name) for target in found)}):
         raise InputError(
             f"None of the grouped records, such as {next(iter(groups))!r}, "
@@ -221,8 +233,18 @@ def find_targets(targets: Any, reference: Reference, groups: Mapping[str, str], 
             of_records |= dict.fromkeys(
                 [target.name, target.place.record], groups.get(target.name, target.name)
             )  # two versions of one gene
+        elif (
+            target.place
+            and str(target.name) in groups
+            and lengths[target.place.record] < _TRANSCRIPT * len(target.sequence)
+        ):
+            of_records.setdefault(str(target.place.record), groups[str(target.name)])
     if kind in ("sequences", "genes"):
         _bar_overlaps(found, groups)
+    if not_genes:
+        found[
+            0
+        ].note = f"{found[0].note} {not_genes:,} features of the file are not genes, and were passed over.".strip()
     return Targets(
         list(_in_common(found, groups, reference)) if common else found,
         whole,

@@ -48,7 +48,14 @@ def _jump(
         for sample in range(abundance.shape[1]):
             abundance[target, sample] += shift
 
-# %% ../../nbs/5_design/18_unmixing.ipynb #3d913712
+# %% ../../nbs/5_design/18_unmixing.ipynb #208657b6
+_TYPICAL = 8  # the typical variation counts as this many samples
+
+
+def _steadiest(scales: Scales) -> float:
+    return max(0.4 * scales.change, 0.07)
+
+
 class _Bundle:
     def __init__(
         self, table: pd.DataFrame, readings: Readings, sets: Array, start: Array, scales: Scales, seed: list[int]
@@ -102,6 +109,7 @@ class _Bundle:
         self.jumps = jumps.indptr, jumps.indices, jumps.data
         self.sets, in_set = np.unique(sets[self.targets], return_inverse=True)
         self.adder = csr_array((np.ones(targets, np.float32), (in_set, np.arange(targets))))
+        self.changes = np.full(targets, scales.change, np.float32)
         self.lately: Array | None = None
         self.draws, self.moments, self.sum_of_positions = (
             0,
@@ -136,16 +144,23 @@ class _Bundle:
         Masses that followed the unknowns closely would hold them where they are heavy. So they change slowly, and not
         at all while recording.
         """
-        samples = self.mixed.shape[1]
+        samples, steadiest = self.mixed.shape[1], _steadiest(scales)
         share_out(self.links, *self._mix(), np.reciprocal(self.mixed), self.on[0], *self.on[2:])
         own_probes = np.bincount(self.links.target[~self.links.is_leak], minlength=len(self.targets))
         self.on[0][:] = 1.5 * self.on[0] + 0.3 * own_probes[:, None] + 0.2
         self.on[1][:], self.on[2][:], self.on[3][:] = 0, 1.5 * samples, 1.5 * self.on[3] + 0.02 * samples + 0.5
         self.lately = self.pull.copy() if self.lately is None else 0.9 * self.lately + 0.1 * self.pull
-        mass = self.lately / scales.noise**2 + np.append(np.full(self.cuts[0], scales.change**-2), precision)
-        mass[self.cuts[0] : self.cuts[1]] += samples / scales.change**2
+        mass = self.lately / scales.noise**2 + np.append(np.full(self.cuts[0], steadiest**-2), precision)
+        mass[self.cuts[0] : self.cuts[1]] += samples / steadiest**2
         mass[self.cuts[0] - samples : self.cuts[0]] = np.inf  # the background's abundance stays 1
         self.agility = np.asarray(mass**-0.5, np.float32)
+
+    def _draw_changes(self, scales: Scales) -> None:
+        """How much each target varies: what its abundances show, and a little of what is typical."""
+        away = np.abs(self.abundance[:-1] - self.level[:, None] - self.readings.sample_levels)
+        squares = np.einsum("ts,ts->t", away, np.minimum(away, TAIL * self.changes[:, None]))
+        drawn = (_TYPICAL * scales.change**2 + squares) / self.rng.chisquare(_TYPICAL + away.shape[1], len(away))
+        self.changes = np.maximum(np.sqrt(drawn), _steadiest(scales)).astype(np.float32)
 
     def wander(self, scales: Scales, steps: int, kept: float, recording: bool) -> Array:
         """Take some steps. Give the sums from which the scales are learned."""
@@ -156,7 +171,7 @@ class _Bundle:
             weights, abundances = self._mix()
             misfits(self.readings, scales.noise, self.mixed, np.log(self.mixed, out=self.logs))
             share_out(self.links, weights, abundances, self.mixed, self.on[0], *self.on[2:])
-            pull_to_levels(self.abundance, self.level, self.readings.sample_levels, scales.change, *self.on[:2])
+            pull_to_levels(self.abundance, self.level, self.readings.sample_levels, self.changes, *self.on[:2])
             self.pull[self.cuts[0] :] += precision * (centre - self.others)
             _step(
                 self.position,
@@ -167,6 +182,7 @@ class _Bundle:
                 kept,
             )
             if step % 5 == 4:
+                self._draw_changes(scales)
                 _jump(
                     self.jumps,
                     self.others,
@@ -190,13 +206,10 @@ class _Bundle:
     def _sums(self, scales: Scales) -> Array:
         leak = self.links.is_leak
         missed, spread = (self.response - self.links.centre)[leak], self.links.spread[leak]
-        changes = np.minimum(
-            np.abs(self.abundance[:-1] - self.level[:, None] - self.readings.sample_levels), TAIL * scales.change
-        )
         terms = [
             self.logs[self.counted] ** 2,
             self.affinity**2,
-            changes**2,
+            self.changes**-2,
             self.level,
             (self.level - scales.level) ** 2,
             self.response[self.rows < 0],
@@ -209,11 +222,11 @@ _USUAL_NOISE, _USUAL_AFFINITY, _LEAST_NOISE = 0.2, 0.5, 0.03
 _BLOCK, _BUNDLE_READINGS, _EFFORT = 25, 40_000, 4e8
 
 
-def _learned(scales: Scales, sums: Array, has_repeats: bool) -> Scales:
+def _learned(scales: Scales, sums: Array, has_repeats: bool, varies: bool) -> Scales:
     usual = np.array(
-        [scales.noise**2, _USUAL_AFFINITY**2, 1, scales.level, 4, scales.background, 0, 1, 1]
+        [scales.noise**2, _USUAL_AFFINITY**2, scales.change**-2, scales.level, 4, scales.background, 0, 1, 1]
     )  # each counts as three observations
-    noise, affinity, change, level, level_spread, background, missed, firmness, doubt = (sums[:, 0] + 3 * usual) / (
+    noise, affinity, steadiness, level, level_spread, background, missed, firmness, doubt = (sums[:, 0] + 3 * usual) / (
         sums[:, 1] + 3
     )
     spreads = (
@@ -224,7 +237,7 @@ def _learned(scales: Scales, sums: Array, has_repeats: bool) -> Scales:
     return Scales(
         noise,
         affinity,
-        max(np.sqrt(change), 1.0),
+        max(steadiness**-0.5, 0.1) if varies else 0.1,
         level,
         max(np.sqrt(level_spread), 1.5),
         background,
@@ -258,13 +271,14 @@ def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, se
         probes + len(sets) + sets.max() + 1,
     )[:probes]
     bundle = (np.cumsum(np.bincount(family)) * samples // _BUNDLE_READINGS)[family]
-    has_repeats = bool((np.bincount(target[table["own"]]) - 1).clip(0).sum() >= 5)
+    has_repeats = bool((np.bincount(target[table["own"]]) - 1).clip(0).sum() * samples >= 8)
     dimmest = np.log(max(np.exp(np.nanquantile(readings.logs, 0.002)) - readings.offset, 0.1 * readings.offset))
+    levels = start - readings.sample_levels
     scales = Scales(
         _USUAL_NOISE,
         _USUAL_AFFINITY,
-        1.5,
-        float((start - readings.sample_levels).mean()),
+        0.1 + float(np.median(levels.std(axis=1))),
+        float(levels.mean()),
         2.0,
         dimmest - (2 if has_repeats else 5),
     )
@@ -278,7 +292,7 @@ def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, se
     for block in range(blocks):
         settings = scales, _BLOCK, 0.8 if block < 4 else 0.96, (recording := block >= 0.45 * blocks)
         sums = np.sum(thread_map(lambda part, settings=settings: part.wander(*settings), bundles), axis=0)  # type: ignore[misc]
-        scales = scales if recording else _learned(scales, sums, has_repeats)
+        scales = scales if recording else _learned(scales, sums, has_repeats, samples > 1)
         if len(bundles) > 20 and block % 10 == 0:
             progress(f"Unmixing: {block / blocks:.0%}")
 

@@ -82,7 +82,7 @@ def melting_temperature(
 
 
 def duplex_energy(
-    sequences: Sequences,
+    sequences: Sequences | Encoded,
     celsius: float = 37.0,
     na_M: float = 1.0,
     *,

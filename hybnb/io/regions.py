@@ -26,8 +26,8 @@ _PART = 2_000_000
 
 
 def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None:
-    """The line number (from 0), separator and cells of the first line whose cells, joined by tabs, start like
-    `pattern`.
+    """The line number (from 0), separator and cells of the first line whose cells, joined by tabs,
+    start like `pattern`.
     """
     with opened_text(path) as text:
         lines = text.read(1 << 20).splitlines()
@@ -37,7 +37,14 @@ def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None
                 cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
             ]
             if re.match(pattern, "\t".join(cells)):
-                return number, separator, cells
+                # A line above with as many cells and a number among them is a faulty row, not a title.
+                above = [
+                    k
+                    for k, text in enumerate(lines[:number])
+                    if text.count(separator) == line.count(separator)
+                    and re.match(rf"[^#].*{separator}\d+({separator}|$)", text)
+                ]
+                return min([*above, number]), separator, cells
     return None
 
 
@@ -96,8 +103,8 @@ def read_columns(
 
 
 def checked_intervals(table: pd.DataFrame, source: object) -> pd.DataFrame:
-    """The table with whole numbers for `start` and `end`, refusing any that are out of order. Its index holds its
-    lines.
+    """The table with whole numbers for `start` and `end`, refusing any that are out of order. Its
+    index holds its lines.
     """
     for line in table.index[
         ~(
@@ -169,7 +176,8 @@ def read_gff(path: PathLike) -> pd.DataFrame:
     table = checked_intervals(table.assign(start=table["start"] - 1, type=table["type"].str.lower()), path)
     attributes = table.pop("attributes").astype(str)
     own, parent = _attribute(attributes, "ID"), _attribute(attributes, "Parent").str.split(",")
-    for key in ("Name", "locus_tag", "gene"):
+    in_gtf = attributes[parent.isna() & own.isna()]
+    for key in ("gene_id", "Name", "locus_tag", "gene"):
         own = own.where(own.notna(), _attribute(attributes[own.isna() & parent.isna()], key))
     first_parent = parent.map(lambda names: names[0], na_action="ignore")
     above, top = (
@@ -178,11 +186,7 @@ def read_gff(path: PathLike) -> pd.DataFrame:
     )
     for _ in range(4):
         top = top.map(lambda name: above.get(name, name))
-    in_gtf = attributes[parent.isna() & own.isna()]
-    top, parent = (
-        top.where(top.notna(), _attribute(in_gtf, "gene_id")),
-        parent.where(parent.notna(), _attribute(in_gtf, "transcript_id")),
-    )
+    parent = parent.where(parent.notna(), _attribute(in_gtf, "transcript_id"))
     table = table.assign(gene=top.fillna(""), transcript=parent.fillna("")).explode("transcript")
     whole = table["type"].isin(_WHOLE_RECORDS) & (table["start"] == 0)
     return table if whole.all() else table[~whole]

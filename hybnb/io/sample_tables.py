@@ -15,15 +15,23 @@ import pandas as pd
 from .cells import read_cells
 from .errors import InputError
 from .sequences import check_unique, is_path
-from .tables import parse_numbers, unmarked
+from .tables import MISSING, parse_numbers, unmarked
 
 # %% ../../nbs/1_io/12_sample_tables.ipynb #bfe6055c
 _IDS = ("id", "probe_id", "id_ref", "probe", "name")
 _DESCRIPTIONS = re.compile(
-    r"sequence|target(_id)?|gene.*|symbol|description|simulated|group|fold|start|end|strand|chr(om)?|" + "|".join(_IDS),
+    r"sequence|target(_id)?|(entrez|gene)([ _.]?(id|gene|name|symbol))*|symbol|description|simulated|strand|chr(om)?|"
+    + "|".join(_IDS),
     re.IGNORECASE,
 )
 MAX_READINGS = 200_000_000
+
+
+def _describes(name: object, column: pd.Series, has_places: bool) -> bool:
+    if _DESCRIPTIONS.fullmatch(str(name)) or (has_places and str(name).lower() in ("start", "end", "pos", "position")):
+        return True
+    top = column[:1000].astype(object).fillna("").map(str)
+    return not top.str.match(r"[-+−]?[\d.,]").any() and not top.str.lower().isin(MISSING).all()
 
 
 def read_samples(given: Any, what: str = "intensities") -> pd.DataFrame:
@@ -38,10 +46,12 @@ def read_samples(given: Any, what: str = "intensities") -> pd.DataFrame:
         id_column := next((names[name] for name in _IDS if name in names), table.columns[0] if is_path(given) else None)
     ) is None:
         table = table.reset_index(names=(id_column := "id"))
-    ids, values = (
-        unmarked(table[id_column].astype(str)),
-        table.drop(columns=[name for name in table if name == id_column or _DESCRIPTIONS.fullmatch(str(name))]),
-    )
+    ignored = [
+        name
+        for name in table.columns.drop(id_column)
+        if _describes(name, table[name], "chrom" in names or "chr" in names)
+    ]
+    ids, values = unmarked(table[id_column].astype(str)), table.drop(columns=[id_column, *ignored])
     check_unique(ids, source)
     if values.empty or values.size > MAX_READINGS:
         raise InputError(
@@ -57,4 +67,6 @@ def read_samples(given: Any, what: str = "intensities") -> pd.DataFrame:
             f"{source}: the value of {ids.iloc[row]} in {values.columns[column]} "
             "is infinite. Correct it, or leave it out."
         )
-    return pd.DataFrame(values.to_numpy(float), pd.Index(ids, name="id"), values.columns)
+    samples = pd.DataFrame(values.to_numpy(float), pd.Index(ids, name="id"), values.columns)
+    samples.attrs["ignored"] = [str(name) for name in ignored if name != "simulated"]
+    return samples

@@ -108,13 +108,14 @@ def _typed(cells: pd.DataFrame, source: object) -> pd.Series:
     if _NAMES.fullmatch(name) or has_leading_zeros or (name == "group" and not column.str.isdecimal().all()):
         return unmarked(column)
     numeric = column.str.fullmatch(r"[+\-−]?[\d.,\s'’]*\d[.,]?([eE][+\-]?\d+)?")
+    endless = (column == "inf") & (name == "high")  # the open end of an interval
     try:
-        values = parse_numbers(cells, source)[name]
+        values = parse_numbers(cells.mask(endless, ""), source)[name].mask(endless, np.inf)
     except InputError:
         if name.startswith("intensity") or (numeric | column.str.lower().isin(MISSING)).all():
             raise
         return unmarked(column)
-    if not numeric.any() and not name.startswith("intensity"):
+    if not (numeric | endless).any() and not name.startswith("intensity"):
         return unmarked(column)
     if (values % 1 == 0).all() and not column.str.contains(r"\.").any():
         return values.astype("int64") if values.abs().max() < 2**53 else unmarked(column)

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..features.encoding import STEPS
 from ..learning.folds import clearly_better, comparison
-from .binding_energy import STEPS, solution_energies
+from .binding_energy import solution_energies
 from .factors import FACTORS
 from .study import MODELS, PlatformStudy
 

@@ -14,7 +14,8 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..features.encoding import encode, some_of
-from ..learning.block_ridge import fit_block_ridge, in_parts
+from ..features.probe_features import COARSE_WORDS, WORD_BLOCKS, Described, describe_probes, word_features
+from ..learning.block_ridge import fit_block_ridge
 from hybnb.learning.estimator import (
     MIN_ROWS,
     Model,
@@ -30,9 +31,8 @@ from ..learning.forests import forest_arrays, predict_forest
 from ..learning.gaussian_process import fit_process, predict_process
 from ..learning.intervals import fit_intervals, interval_offsets
 from .binding_energy import TRAITS, as_probes, traits
-from .probe_features import COARSE_WORDS, WORD_BLOCKS, Described, describe_probes, word_features
 from ..runtime.kernels import Array
-from ..runtime.threads import thread_map
+from ..runtime.threads import in_parts, thread_map
 
 # %% ../../nbs/4_ppbe/04_model.ipynb #6ea51bde
 _SAMPLE, _RATE, _CAP = 16_000, 0.025, 8
@@ -85,8 +85,8 @@ class ProbeModel(Model):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from probes and their ln intensities. `groups`, or a `group` column, marks probes that overlap or are
-        related.
+        """Learn from probes and their ln intensities. `groups`, or a `group` column, marks probes
+        that overlap or are related.
         """
         probes = as_probes(X)
         y = as_response(y, len(probes), MIN_ROWS)
@@ -142,8 +142,8 @@ class ProbeModel(Model):
         return np.asarray(self.summary_["mean"] + self.summary_["sd"] * np.column_stack([total, *(total + offsets)]))
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
-        """For each probe: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what lies outside the
-        training data.
+        """For each probe: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what
+        lies outside the training data.
         """
         check_is_fitted(self)
         encoded, values = encode(probes := as_probes(X)), [np.empty((0, 3))]
@@ -164,8 +164,8 @@ class ProbeModel(Model):
 
     @reproducibly()
     def explain(self, X: Any) -> pd.DataFrame:
-        """What each family of features adds to each probe's prediction. A row, with its `Baseline`, sums to the
-        prediction.
+        """What each family of features adds to each probe's prediction. A row, with its `Baseline`,
+        sums to the prediction.
         """
         check_is_fitted(self)
         if (probes := as_probes(X)).empty:

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from .binding_energy import STEPS, solution_energies
+from ..features.encoding import STEPS
+from .binding_energy import solution_energies
 from .factors import FACTORS
 from .findings import QUALITIES, drivers
 from .study import MODELS, PlatformStudy

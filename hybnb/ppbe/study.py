@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..features.encoding import encode
+from ..features.probe_features import Described, describe_probes
 from ..io.pair_tables import is_simulated
 from ..io.sequences import Sequences
 from ..learning.estimator import reproducibly
@@ -22,7 +23,6 @@ from .binding_energy import PPBE
 from .factors import design_factors
 from .measurements import Measurements
 from .model import ProbeModel
-from .probe_features import Described, describe_probes
 from ..runtime.kernels import Array
 from ..runtime.progress import progress
 from ..runtime.threads import thread_map

@@ -17,6 +17,7 @@ from ..datasets.gene_family import PLANTED, simulate_gene_family
 from ..datasets.genome import simulate_genome
 from ..datasets.mixtures import family_of, simulate_mixtures, simulate_signals
 from ..datasets.platform import simulate_platform
+from ..datasets.spike_in import simulate_spike_in
 from ..io.files import PathLike
 from ..io.sequences import read_sequences, write_fasta
 from ..io.tables import read_table, write_table
@@ -51,7 +52,13 @@ def run_demo(out: PathLike) -> list[dict[str, Any]]:
         genome = read_sequences(Path(scratch, "genome.fa"))
     _keep(
         inputs,
-        {"pairs.tsv": simulate_gene_family(), "probes.tsv": platform, "genome.fa": genome, "genes.fa": old.genes},
+        {
+            "pairs.tsv": simulate_gene_family(),
+            "probes.tsv": platform,
+            "genome.fa": genome,
+            "genes.fa": old.genes,
+            "spike_in.tsv": simulate_spike_in(),
+        },
     )
     runs.append(run_report("crosshyb", pairs=inputs / "pairs.tsv", hidden_sizes=[4], expect=PLANTED, out=out))
     learned = run("ppbe", probes=inputs / "probes.tsv", reference=inputs / "genome.fa")
@@ -71,4 +78,5 @@ def run_demo(out: PathLike) -> list[dict[str, Any]]:
         reference=inputs / "genes.fa",
         intensities=inputs / "array/signals.tsv",
     )
+    run("zipper", spikein=inputs / "spike_in.tsv")
     return runs

@@ -12,6 +12,7 @@ import json
 import math
 import os
 import platform
+import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from html import escape
@@ -51,11 +52,10 @@ def _checksum(path: str) -> str:
 
 
 def _is_simulated(path: str) -> bool:
-    """Whether this is one of our examples, or its first line ends as our simulators end it."""
+    """Whether this is one of our examples, or is marked as our simulators mark their files."""
     with unpacked(path) as file:
-        return Path(path).resolve().parent == example("").resolve() or file.readline(1 << 16).rstrip().endswith(
-            b" simulated"
-        )
+        is_marked = re.match(rb"(>.* simulated|.*\tsimulated\n.*\tyes)\n", file.read(1 << 16))
+    return bool(is_marked) or Path(path).resolve().parent == example("").resolve()
 
 
 def _show(html: str) -> None:
@@ -84,8 +84,8 @@ class Report:
         show_progress()
 
     def title(self, *, simulated: bool = False) -> None:
-        """Show the heading and the input files. `simulated` is marked on every figure too; some files say so
-        themselves.
+        """Show the heading and the input files. `simulated` is marked on every figure too; some
+        files say so themselves.
         """
         self.simulated = simulated = simulated or any(map(_is_simulated, self._paths.values()))
         files = "; ".join(f"{key}: {source['file']}" for key, source in self.inputs.items())
@@ -109,8 +109,8 @@ class Report:
         _show(f"<p class='caption'><b>Figure {self._figures}.</b> {escape(caption)}</p>")
 
     def table(self, table: pd.DataFrame, caption: str, formats: Mapping[str, str] | None = None) -> None:
-        """Show a table without its index. `formats` gives columns a format such as `.0%`; other decimals get two
-        places.
+        """Show a table without its index. `formats` gives columns a format such as `.0%`; other
+        decimals get two places.
         """
 
         def cell(column: str, value: Any) -> str:
