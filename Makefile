@@ -30,8 +30,14 @@ outputs: export  ## Refresh the outputs that are saved in the notebooks
 ECOLI := data/probes/ecoli_60mers.tsv.gz
 YEAST := data/probes/yeast_25mers.tsv.gz
 MOUSE := data/probes/mouse_50mers.tsv.gz
+METHYL := data/methylation
+HM450 := --positions $(METHYL)/hm450_probes.hg19.bed.gz --repeats $(METHYL)/rmsk_Alu_L1.chr21_22.hg19.bed.gz --genes $(METHYL)/refGene.chr21_22.hg19.bed.gz --cpgs $(METHYL)/cpg_sites.chr21_22.hg19.bed.gz
+EPIC := $(METHYL)/epic_only_probes_partial.chr18_21_22.hg19.bed.gz
+COLON := $(METHYL)/epic_colon_GSE199057.chr18_21.betas.tsv.gz
+COMMA := ,
+ONLY := %
 
-reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
+reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA; ONLY="zipper% audit" picks some
 	@test -d "$(HYBNB_DATA)" || { echo "Set HYBNB_DATA to the folder of real data; see docs/results.md."; exit 2; }
 	mkdir -p out && ln -sfn "$(abspath $(HYBNB_DATA))" out/data
 	$(call report,crosshyb,crosshyb --pairs data/crosshyb/ecoli_pairs.tsv.gz)
@@ -45,12 +51,17 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA
 	$(call report,correct,correct --probes ../data/transcript_probes.tsv --reference ../data/transcripts.fa --intensities ../data/signals.tsv)
 	$(call report,zipper_u95,zipper --spikein data/spikein/u95_latin_square.tsv.gz)
 	$(call report,zipper_u133,zipper --spikein data/spikein/u133_latin_square.tsv.gz)
+	gzip -dc out/$(METHYL)/hm450_probes.hg19.bed.gz | grep -v '^chr[XY]' > out/autosomes.bed
+	$(call report,methylation_genome,methylation --profile $(METHYL)/genomewide/hm450_mean_profile.betas.tsv.gz --positions autosomes.bed --cpgs autosomes.bed --repeats $(METHYL)/genomewide/Alu_L1_with_hm450_probe.approx.hg19.bed.gz --genes $(METHYL)/genomewide/refseq_gene_union.hg19.bed.gz)
+	$(call report,methylation_brain,methylation --profile $(METHYL)/hm450_brain_GSE59685.chr22.betas.tsv.gz $(HM450) --evaluated 20)
+	$(call report,methylation_colon,methylation --profile $(COLON) $(HM450) --positions $(EPIC) --evaluated 24)
+	$(call report,methylation_epic,methylation --profile $(COLON) $(HM450) --validation $(COLON) --validation-positions $(EPIC) $(METHYL)/hm450_probes.hg19.bed.gz --evaluated 6 --compare hybnb$(COMMA)nearest$(COMMA)remp --windows "")
+	$(call report,methylation_h1,methylation --profile $(METHYL)/wgbs_H1_at_hm450_sites.chr21.betas.tsv.gz $(HM450) --validation $(METHYL)/wgbs_H1.chr21.hg19.bedGraph.gz)
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.
 define report
-	cd out && $(HYBNB) $(2) --out $(1)
-	mkdir -p reports/$(1) && cp out/$(1)/report.html out/$(1)/report.ipynb out/$(1)/metrics.json reports/$(1)
+	$(if $(filter $(ONLY),$(1)),(cd out && $(HYBNB) $(2) --out $(1)) && mkdir -p reports/$(1) && cp out/$(1)/report.html out/$(1)/report.ipynb out/$(1)/metrics.json reports/$(1))
 endef
 
 constraints:  ## Pin the development environment anew (needs uv)

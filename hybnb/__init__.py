@@ -37,6 +37,9 @@ _PUBLIC = {
     "zipper.baselines": ["PDNN", "HeldModel", "HekstraModel"],
     "zipper.signal_model": ["SignalModel"],
     "datasets.spike_in": ["simulate_spike_in"],
+    "methylation.prediction": ["predict_methylation"],
+    "methylation.evaluation": ["evaluate_methylation"],
+    "datasets.methylome": ["simulate_methylome"],
     "reporting.runner": ["run_report"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

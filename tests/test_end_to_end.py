@@ -63,7 +63,11 @@ def test_a_messy_table_with_awkward_names(tmp_path, family):
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in ("crosshyb", "ppbe"))) for name in report_names()]
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * (name in ("crosshyb", "ppbe", "methylation", "zipper")))
+        for name in report_names()
+    ],
 )
 def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name):
     options = ["-p", "size", "0.01"] * (name == "benchmark")

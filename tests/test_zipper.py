@@ -123,6 +123,16 @@ def test_whole_arrays_are_scaled_and_extremes_are_flagged(table):
     assert statuses == ["below detection", "measured", "saturated"]
 
 
+def test_copies_add_no_certainty_and_a_clipped_scanner_is_saturation(table):
+    clipped = table.assign(intensity=table["intensity"].clip(upper=3000))
+    model = SignalModel().fit(clipped, clipped["intensity"])
+    found = model.infer_concentration(clipped)
+    pd.testing.assert_frame_equal(model.infer_concentration(pd.concat([clipped] * 2)), found)
+    assert set(model.infer_concentration(clipped.assign(intensity=3000))["status"]) == {"saturated"}
+    with pytest.raises(InputError, match="on which array"):
+        model.infer_concentration(clipped.rename(columns={"array": "slide"}))
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

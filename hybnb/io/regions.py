@@ -10,7 +10,7 @@ __all__ = ['MAX_REGIONS', 'BED_ROW', 'GFF_ROW', 'first_row', 'read_columns', 'ch
 import csv
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import unquote
 
@@ -49,35 +49,47 @@ def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None
 
 
 def read_columns(
-    path: PathLike, pattern: str, columns: Mapping[int, str], numbers: list[str], layout: str
+    path: PathLike,
+    pattern: str,
+    columns: Mapping[int, str],
+    numbers: list[str],
+    layout: str,
+    levels: Sequence[str] = (),
 ) -> pd.DataFrame:
-    """Some columns of a file without a header, by line number. Those in `numbers` must be numbers; the others are text,
-    and may be empty.
+    """Some columns of a file without a header, by line number. Those in `numbers` must be numbers, and `levels` numbers
+    or missing; the others are text, and may be empty.
     """
     if not (found := first_row(path, pattern)):
         raise InputError(f"{path}: no line near its top is laid out as {layout}. Check that it is the right file.")
     skipped, separator, cells = found
     present, parts = {k: name for k, name in columns.items() if k < len(cells)}, []
     settings: dict[str, Any] = {
-        "sep": separator,
+        "sep": r"\s+" if separator == " " else separator,
         "skiprows": skipped,
-        "header": None,
         "usecols": list(present),
         "skip_blank_lines": False,
     }
     settings |= {
-        "dtype": {k: "category" if k == min(present) else object for k, name in present.items() if name not in numbers},
+        "dtype": {k: object for k, name in present.items() if name not in (*numbers, *levels)},
         "skipinitialspace": True,
     }
     settings |= {
         "keep_default_na": False,
-        "na_values": {k: [""] for k, name in present.items() if name in numbers},
+        "names": range(max(present) + 1),
+        "index_col": False,
+        "na_values": {
+            k: ["", *["NA", "nan", "NaN", "."] * (name in levels)]
+            for k, name in present.items()
+            if name in (*numbers, *levels)
+        },
         "chunksize": _PART,
     }
     with opened_text(path) as text, warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         try:
             for part in pd.read_csv(text, **settings):
-                parts.append(part.rename(columns=present).set_axis(part.index + skipped + 1))
+                parts.append(
+                    part.astype({min(present): "category"}).rename(columns=present).set_axis(part.index + skipped + 1)
+                )
                 if len(parts) * _PART > MAX_REGIONS:
                     raise InputError(f"{path}: has over {MAX_REGIONS:,} lines, which is the limit. Split it.")
         except (pd.errors.ParserError, ValueError) as error:
@@ -89,12 +101,14 @@ def read_columns(
     table = pd.concat(parts).assign(
         **{first: names}, **{name: "" for name in columns.values() if name not in present.values()}
     )
-    table = table[table.index < min(table.index[table[first] == "##FASTA"], default=np.inf)]
+    if "##FASTA" in names.categories:
+        table = table.loc[: table.index[table[first] == "##FASTA"][0]]
     remarks = [name for name in names.categories if re.match(r"#|(track|browser)(\s|$)", name)]
-    table = table[~(table[first].isin(remarks) | (table[first].isin([""]) & table[numbers].isna().all(axis=1)))]
-    for name in numbers:
+    if remarks or "" in names.categories:
+        table = table[~(table[first].isin(remarks) | (table[first].isin([""]) & table[numbers].isna().all(axis=1)))]
+    for name in (*numbers, *levels):
         values = pd.to_numeric(table[name], errors="coerce")
-        for line in table.index[~np.isfinite(values)][:1]:
+        for line in table.index[~np.isfinite(values) & (table[name].notna() | (name in numbers))][:1]:
             raise InputError(
                 f"{path}, line {line}: the {name} is missing or is not a number. Lay every line out as {layout}."
             )

@@ -15,21 +15,20 @@ import pandas as pd
 
 from .cells import read_cells, require_columns
 from .errors import InputError
-from .sequences import MAX_PROBE_LENGTH, clean_sequences, is_path
+from .sample_tables import describes_probes
+from .sequences import MAX_PROBE_LENGTH, is_path, sequence_column
 from .tables import parse_numbers, unmarked
 
-# %% ../../nbs/1_io/13_spike_ins.ipynb #066fdcb4
+# %% ../../nbs/1_io/13_spike_ins.ipynb #89317b56
 _SPELLINGS = {
     "conc(entration)?_?pm": "conc_pM",
     "transcript(_id)?|probe_?set(_id)?": "transcript",
-    "array(_id)?": "array",
+    "(array|sample|chip)(_id|_name)?": "array",
     "sequence": "sequence",
     "intensity": "intensity",
     "fold": "fold",
 }
-_NOT_ARRAYS = re.compile(
-    r"transcript|sequence|conc_pM|fold|probe(_id)?|id|position|x|y|simulated|(mm|mismatch)(_.*)?", re.IGNORECASE
-)
+_NOT_ARRAYS = re.compile(r"transcript|sequence|conc_pM|fold|(?i:position|gc|tm|length|index)|x|y|(mm|mismatch)(_.*)?")
 
 
 def _our_name(name: object) -> object:
@@ -45,32 +44,37 @@ def _numbers(table: pd.DataFrame, source: object) -> pd.DataFrame:
     return table.astype(float)
 
 
-def as_readings(given: Any, needed: Sequence[str]) -> pd.DataFrame:
-    """A checked table with the `needed` columns, and those of `array`, `transcript`, `intensity` and `fold` that it
-    has. A file's index holds its lines.
+def as_readings(given: Any, needed: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
+    """A checked table with the `needed` columns, and the `optional` ones that it has. A file's
+    index holds its lines.
     """
     if not (is_path(given) or isinstance(given, pd.DataFrame)):
         raise InputError(f"Give a table or a file with the columns {', '.join(needed)}.")
     table, source = (read_cells(given), given) if is_path(given) else (given, "The table")
-    table = table.rename(columns=_our_name)
+    has_array = any(str(name).lower() == "array" for name in table)
+    table = table.rename(
+        columns=lambda name: name if has_array and re.match("(?i)sample|chip", str(name)) else _our_name(name)
+    ).rename_axis(index=[None] * table.index.nlevels)
+    ignored: list[Any] = []
     for name in table.columns[table.columns.duplicated()][:1]:
         raise InputError(f"{source}: two columns mean {name!r}. Remove one.")
     if "array" in needed and "array" not in table:
         require_columns(table, ["transcript", "sequence"], source)
-        arrays = _numbers(
-            table[
-                ["intensity"]
-                if "intensity" in table
-                else [name for name in table if not _NOT_ARRAYS.fullmatch(str(name))]
-            ],
-            source,
-        )
+        ignored = [
+            name for name in table if _NOT_ARRAYS.fullmatch(str(name)) or describes_probes(name, table[name], True)
+        ]
+        arrays = _numbers(table[["intensity"]] if "intensity" in table else table.drop(columns=ignored), source)
+        if "intensity" in table and table.duplicated(["transcript", "sequence"]).mean() > 0.4:
+            raise InputError(
+                f"{source}: its probes come several times, but no column says on which array. Name that column 'array'."
+            )
         table = table[["transcript", "sequence"]].iloc[np.tile(np.arange(len(table)), arrays.shape[1])]
         table = table.assign(array=arrays.columns.repeat(len(arrays)), intensity=arrays.to_numpy().T.ravel())
     require_columns(table, needed, source)
     if table.empty:
         raise InputError(f"{source}: has no readings.")
-    table = table[[name for name in _SPELLINGS.values() if name in table]].copy()
+    table = table[[name for name in _SPELLINGS.values() if name in table and name in (*needed, *optional)]].copy()
+    table.attrs["ignored"] = [str(name) for name in ignored if name not in ("transcript", "sequence")]
     for name in table.columns.intersection(["conc_pM", "intensity", "fold"]):
         table[name] = _numbers(table[[name]], source)[name].to_numpy()
     for name in table.columns.intersection(["transcript", "array", "sequence"]):
@@ -78,11 +82,11 @@ def as_readings(given: Any, needed: Sequence[str]) -> pd.DataFrame:
         for line in table.index[(numbers < 0) | (table[name] == "")][:1]:
             raise InputError(f"{source}, line {line}: the {name} is missing. Fill it in, or remove the row.")
         if name == "sequence":
-            distinct = clean_sequences(
-                distinct.tolist(),
-                lambda k, at=numbers: f"{source}, line {table.index[np.argmax(at == k)]}",
+            distinct = sequence_column(
+                pd.Series(distinct, table.index[np.unique(numbers, return_index=True)[1]], object, name),
+                source,
                 MAX_PROBE_LENGTH,
-            )  # type: ignore[misc]
+            )
         table[name] = np.asarray(
             unmarked(pd.Series(distinct)) if is_path(given) and name != "sequence" else distinct, object
         )[numbers]

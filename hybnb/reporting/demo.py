@@ -15,10 +15,11 @@ import pandas as pd
 
 from ..datasets.gene_family import PLANTED, simulate_gene_family
 from ..datasets.genome import simulate_genome
+from ..datasets.methylome import EXAMPLES
 from ..datasets.mixtures import family_of, simulate_mixtures, simulate_signals
 from ..datasets.platform import simulate_platform
 from ..datasets.spike_in import simulate_spike_in
-from ..io.files import PathLike
+from ..io.files import PathLike, example
 from ..io.sequences import read_sequences, write_fasta
 from ..io.tables import read_table, write_table
 from .results import staged
@@ -79,4 +80,5 @@ def run_demo(out: PathLike) -> list[dict[str, Any]]:
         intensities=inputs / "array/signals.tsv",
     )
     run("zipper", spikein=inputs / "spike_in.tsv")
+    run("methylation", **{name: example(file) for name, file in EXAMPLES.items()}, compare="hybnb,nearest", windows="")
     return runs

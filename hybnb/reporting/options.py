@@ -41,7 +41,7 @@ class Template(NamedTuple):
 
 def _option(statement: ast.AnnAssign, lines: list[str]) -> Option:
     kind = re.sub(r"Optional\[(.*)\]", r"\1", ast.unparse(statement.annotation))
-    required = isinstance(statement.value, ast.Call)
+    required = any(isinstance(node, ast.Call) for node in ast.walk(statement))
     default = None if required or statement.value is None else ast.literal_eval(statement.value)
     comment = lines[(statement.end_lineno or 1) - 1].partition("  # ")[2]
     return Option(ast.unparse(statement.target), kind, default, required, comment)

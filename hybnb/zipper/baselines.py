@@ -106,7 +106,7 @@ class PDNN(_Formula):
             (probe, (np.arange(len(probe)) - steps.starts[probe]) * _PLACES // steps.lengths[probe], steps.codes),
             1 / steps.lengths[probe],
         )
-        return counts[:, :, :16] * _PLACES
+        return np.asarray(counts[:, :, :16] * _PLACES)
 
     def _start(self, described: Array, curve: Array) -> Array:
         binding = np.r_[np.full(16, 0.1), np.sin(np.pi * (np.arange(_PLACES) + 0.5) / _PLACES)]

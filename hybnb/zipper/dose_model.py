@@ -22,7 +22,7 @@ from ..learning.estimator import Model, outside_ranges, ranges_of, reproducibly,
 from ..learning.folds import check_seed, deal_folds, joined_groups
 from ..runtime.kernels import Array
 from ..runtime.threads import thread_map
-from .concentrations import WHOLE_ARRAY, Sets, array_brightness, concentrations, fit_reader
+from .concentrations import LEAST_TO_SCALE, WHOLE_ARRAY, Sets, array_brightness, concentrations, fit_reader
 from .curves import Doses, common_curve, intensities, misfit
 
 # %% ../../nbs/4_zipper/03_dose_model.ipynb #33299466
@@ -32,7 +32,9 @@ MAX_PROBES = 20_000
 
 def usable(intensity: Array) -> Array:
     """Which readings have a logarithm."""
-    if (intensity <= 0).mean() > 0.2:
+    if np.isnan(intensity).all():
+        raise InputError("Every intensity is missing. Check the column.")
+    if (intensity <= 0).sum() > max(0.2 * len(intensity), 20):
         raise InputError(
             f"{(intensity <= 0).mean():.0%} of the intensities are zero or negative. "
             "Give raw intensities, with no background subtracted."
@@ -126,10 +128,10 @@ class DoseModel(Model):
     @reproducibly()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a table of `transcript`, `sequence` and `conc_pM`, and the raw intensity of each row."""
-        table = as_readings(X, ["transcript", "sequence", "conc_pM"])
+        table = as_readings(X, ["transcript", "sequence", "conc_pM"], ["array"])
         if np.size(y) != len(table):
             raise InputError(f"There are {len(table)} rows but {np.size(y)} intensities. Give one for each row.")
-        table = as_readings(table.assign(intensity=np.ravel(y)), ["intensity"])
+        table = as_readings(table.assign(intensity=np.ravel(y)), ["intensity"], list(table))
         if not (kept := usable(table["intensity"].to_numpy())).all():
             warnings.warn(
                 f"{(~kept).sum():,} intensities are missing, zero or negative, and were left out.", stacklevel=3
@@ -145,7 +147,7 @@ class DoseModel(Model):
             else table.groupby([*keys, data.doses.probe]).cumcount().to_numpy()
         )
         labels = table.groupby([*keys, replicate], sort=False).ngroup().to_numpy()
-        sets = Sets.of(labels, np.clip(held_out[data.doses.probe], -100, 100), data.doses.logs, labels.max() + 1)
+        sets = Sets.of(labels, data.doses.probe, np.clip(held_out, -100, 100), data.doses.logs, labels.max() + 1)
         self.reader_ = fit_reader(sets, data.doses.conc[np.unique(labels, return_index=True)[1]], data.group.max() + 1)
         self.training_f_, self.converged_ = (
             misfit(self._curves(self.learned_, data.probes), data.doses, np.empty((0, 4, 3))),
@@ -204,7 +206,7 @@ class DoseModel(Model):
             .infer_objects()
         )
         sets, shifts = (
-            Sets.of(labels[kept], curves[probe[kept]], np.log(table["intensity"].to_numpy()[kept]), len(result)),
+            Sets.of(labels[kept], probe[kept], curves, np.log(table["intensity"].to_numpy()[kept]), len(result)),
             np.zeros(len(result)),
         )
         arrays = [
@@ -213,11 +215,29 @@ class DoseModel(Model):
             if (len(which) >= WHOLE_ARRAY if scale is None else scale)
         ]
         arrays = [read for which in arrays if len(read := which[np.diff(sets.starts)[which] > 0])]
+        if scale and (not self.reader_["sees_background"] or min(map(len, arrays), default=0) < LEAST_TO_SCALE):
+            raise InputError(
+                f"Scaling needs {LEAST_TO_SCALE} transcripts on each array, and a "
+                "calibration that reaches down to the background. Leave it off."
+            )
+        arrays *= bool(self.reader_["sees_background"])
         for which, shift in zip(
             arrays, thread_map(lambda which: array_brightness(sets, which, self.reader_), arrays), strict=True
         ):
             shifts[which] = shift
         sets = sets._replace(logs=sets.logs - np.repeat(shifts, np.diff(sets.starts)))
+        under = (
+            pd.Series(sets.logs - np.log(sets.curves[:, 0]))
+            .groupby(np.repeat(result["array"].to_numpy(), np.diff(sets.starts)))
+            .agg(["median", "size"])
+        )
+        for name in (
+            under.index[(under["median"] < -1) & (under["size"] >= 20)][:1] if self.reader_["sees_background"] else ()
+        ):
+            raise InputError(
+                f"The array {name} is far dimmer than the calibration's background. Scale "
+                "its intensities to the calibration, or give the whole array."
+            )
         return result.join(concentrations(sets, self.reader_)).assign(brightness=np.exp(shifts))
 
     def _try_out(self) -> None:

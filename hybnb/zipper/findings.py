@@ -43,17 +43,24 @@ def zipper_metrics(study: ZipperStudy) -> dict[str, Any]:
 
 
 def _about_samples(study: ZipperStudy, found: pd.DataFrame) -> Iterator[str]:
+    arrays = found["array"].astype(str).unique()
     counts = "; ".join(f"{status}: {count:,}" for status, count in found["status"].value_counts().items())
     yield (
-        f"{LABELS[study.use]} inferred {len(found):,} concentrations on {found['array'].nunique():,} arrays ({counts})."
+        f"{LABELS[study.use]} inferred {len(found):,} concentrations ({counts}). The "
+        f"arrays: {', '.join(arrays[:12])}{', …' * (len(arrays) > 12)}."
     )
+    if ignored := found.attrs["ignored"]:
+        yield f"These columns were not taken as arrays: {', '.join(ignored)}."
     if len(factors := found.query("brightness != 1").groupby("array")["brightness"].first()):
         yield (
             f"{len(factors):,} whole arrays were scaled to the calibration; they were "
             f"{factors.min():.2f} to {factors.max():.2f} times as bright."
         )
     if len(factors) < found["array"].nunique():
-        yield "Arrays with few transcripts cannot be scaled, so they are taken to be as bright as the calibration's."
+        yield (
+            "Arrays that were not scaled are taken to be as bright as the calibration's. Scaling needs "
+            "a whole array, and a calibration that reaches down to the background."
+        )
     if count := found.attrs["left_out"]:
         yield (
             f"{count:,} of the samples' intensities are missing, zero or "
@@ -86,6 +93,8 @@ def zipper_findings(study: ZipperStudy) -> Iterator[str]:
         f"From one array, its concentrations are typically off {2 ** ours['log2_rmse']:.1f}-fold (log2 RMSE "
         f"{ours['log2_rmse']:.2f}, against {scores['log2_rmse']['blind']:.2f} without the sequence). "
         f"Its 90% intervals hold {ours['coverage']:.0%} of the true values."
+        + " That is too few: take them as too narrow, and calibrate on more transcripts."
+        * int(ours["coverage"] < 0.83)
     )
     yield (
         f"The zipper model fits its training data to F = {trained['zipper']:.2f} (the paper: 0.19, "

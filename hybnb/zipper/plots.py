@@ -105,7 +105,13 @@ def plot_concentrations(held_out: dict[str, pd.DataFrame]) -> Figure:
     """All held-out concentrations of three models, by their status."""
     figure, colours = (
         Figure((9, 3.6), layout="constrained"),
-        {"measured": "C0", "below detection": "0.6", "saturated": "C3", "above the calibrated range": "C1"},
+        {
+            "measured": "C0",
+            "below detection": "0.6",
+            "saturated": "C3",
+            "above the calibrated range": "C1",
+            "below the calibrated range": "C4",
+        },
     )
     for axis, name in zip(figure.subplots(1, 3, sharey=True), ("blind", "zipper", "signal"), strict=True):
         for status, colour in colours.items():
@@ -118,7 +124,7 @@ def plot_concentrations(held_out: dict[str, pd.DataFrame]) -> Figure:
             )
         _against_truth(axis, held_out[name], LABELS[name])
     figure.axes[0].set(ylabel="Inferred concentration (pM)")
-    figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
+    figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False, fontsize=8)
     return figure
 
 

@@ -51,7 +51,7 @@ def _contestants(seed: int) -> dict[str, DoseModel]:
 # %% ../../nbs/4_zipper/08_study.ipynb #177f50fa
 def _prepared(spikein: Any, seed: int) -> tuple[pd.DataFrame, Array, int]:
     """The usable readings with their `fold` and `array`; their groups; and how many were not usable."""
-    given = as_readings(spikein, ["transcript", "sequence", "conc_pM", "intensity"])
+    given = as_readings(spikein, ["transcript", "sequence", "conc_pM", "intensity"], ["array", "fold"])
     table = given[usable(given["intensity"].to_numpy())].copy()
     data = calibration(table, MIN_TRANSCRIPTS + 1)
     groups = data.group[data.doses.probe]
@@ -177,7 +177,11 @@ def study_spike_in(
         }
     if inferred is not None and new is not None:
         notes = fitted[use].unfamiliar(new["sequence"])
-        inferred.attrs = {"unfamiliar": sum(map(bool, notes)), "left_out": int((~(new["intensity"] > 0)).sum())}
+        inferred.attrs = {
+            "unfamiliar": sum(map(bool, notes)),
+            "left_out": int((~(new["intensity"] > 0)).sum()),
+            "ignored": new.attrs["ignored"],
+        }
     return ZipperStudy(
         table,
         left_out,

@@ -48,7 +48,7 @@ def _log_sums(energies: Array, steps: Encoded, zippering: bool, zipped: Array) -
     for at, step in enumerate(steps.codes):
         weights[at] = table[step]
     if zippering:
-        return zipper_sums(weights, steps.starts, zipped) - energies[16]
+        return np.asarray(zipper_sums(weights, steps.starts, zipped) - energies[16])
     zipped.fill(1)
     totals = np.full(len(steps.starts) - 1, -energies[16])
     for k in range(len(totals)):
@@ -231,6 +231,7 @@ class ZipperModel(DoseModel):
         """The energies of each kind of binding, by the probe's step, at 45 °C. The specific
         initiation is for concentrations in pM.
         """
+        check_is_fitted(self)
         table = pd.DataFrame(
             RT * self.learned_["parameters"][:SCALE].reshape(3, _EACH).T, [*STEPS, "initiation"], BINDINGS
         )
