@@ -57,6 +57,7 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA; 
 	$(call report,methylation_colon,methylation --profile $(COLON) $(HM450) --positions $(EPIC) --evaluated 24)
 	$(call report,methylation_epic,methylation --profile $(COLON) $(HM450) --validation $(COLON) --validation-positions $(EPIC) $(METHYL)/hm450_probes.hg19.bed.gz --evaluated 6 --compare hybnb$(COMMA)nearest$(COMMA)remp --windows "")
 	$(call report,methylation_h1,methylation --profile $(METHYL)/wgbs_H1_at_hm450_sites.chr21.betas.tsv.gz $(HM450) --validation $(METHYL)/wgbs_H1.chr21.hg19.bedGraph.gz)
+	$(call report,difficulty,difficulty --sequences data/motifs/tompa_sequences.fa.gz --sites data/motifs/tompa_sites.tsv.gz --scores ../data/tompa/scores.tsv data/motifs/one_tool_scores.tsv.gz)
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.

@@ -40,6 +40,13 @@ _PUBLIC = {
     "methylation.prediction": ["predict_methylation"],
     "methylation.evaluation": ["evaluate_methylation"],
     "datasets.methylome": ["simulate_methylome"],
+    "difficulty.features": ["dataset_features"],
+    "difficulty.statistics": ["site_statistics"],
+    "difficulty.model": ["DifficultyModel"],
+    "datasets.motifs": ["simulate_motif_sets"],
+    "io.arrays": ["read_array"],
+    "io.array_sets": ["read_arrays"],
+    "preprocessing.normalization": ["normalize_arrays"],
     "reporting.runner": ["run_report"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

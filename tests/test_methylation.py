@@ -84,17 +84,31 @@ def test_our_model_is_calibrated_reproducible_and_leaves_no_gaps(rng):
     ]
     assert errors[0] < 0.7 * errors[1] and ours.beta.notna().all(axis=None)
     assert ((ours.beta[new].mean(axis=1).to_numpy()[:, None] - truth) ** 2).mean() > 1.1 * errors[0]
-    assert 0.85 < ((ours.low[new] <= truth) & (truth <= ours.high[new])).mean(axis=None) < 0.96
+    assert (
+        0.85 < ((ours.low[new] <= truth) & (truth <= ours.high[new])).mean(axis=None) < 0.97
+    )  # 550 sites to calibrate on
     with using_threads(1):
         assert predict_methylation(**inputs).high.equals(ours.high)
 
 
-def test_on_noise_nothing_is_gained_not_even_at_profiled_sites(small, rng):
-    profile = small.inputs["profile"][["sample_1"]].assign(sample_1=rng.random(len(small.inputs["profile"])))
-    result = predict_methylation(**small.inputs | {"profile": profile})
-    own = result.sites["profiled"]
-    measured = profile["sample_1"].set_axis(small.inputs["positions"]["start"])[result.sites["start"][own]]
-    assert abs(np.corrcoef(result.beta["sample_1"][own], measured)[0, 1]) < 0.3
+def test_a_noisy_sample_gets_wider_intervals(small, rng):
+    profile = small.inputs["profile"]
+    result = predict_methylation(
+        **small.inputs | {"profile": profile.assign(noisy=rng.binomial(4, profile["sample_1"]) / 4)}
+    )
+    widths = (result.high - result.low).mean()
+    assert widths["noisy"] > 1.2 * widths["sample_1"]
+
+
+def test_profiled_sites_do_not_see_their_own_noise(small, rng):
+    def agreement():
+        profile = small.inputs["profile"][["sample_1"]].assign(sample_1=rng.random(len(small.inputs["profile"])))
+        result = predict_methylation(**small.inputs | {"profile": profile})
+        own = result.sites["profiled"]
+        measured = profile["sample_1"].set_axis(small.inputs["positions"]["start"])[result.sites["start"][own]]
+        return np.corrcoef(result.beta["sample_1"][own], measured)[0, 1]
+
+    assert abs(np.mean([agreement() for _ in range(6)])) < 0.2  # one r, of 91 sites, scatters by 0.1
 
 
 @pytest.mark.parametrize("model", ["svm_linear", pytest.param("svm_rbf", marks=pytest.mark.slow), "remp"])
@@ -107,7 +121,8 @@ def test_published_models_learn(model):
 
 def test_profiles_and_manifests_as_users_have_them(small, plain, tmp_path, monkeypatch):
     betas, positions = small.inputs["profile"].astype(float), small.inputs["positions"].eval("one = start + 1")
-    geo = '!Series_title\t"x"\n' * 150 + f"!series_matrix_table_begin\n{betas.rename_axis('ID_REF').to_csv(sep=chr(9))}"
+    notes = '!Series_title\t"x"\n' * 150 + '!Sample_channel_count\t"1"\t"1"\t"1"\n'
+    geo = f"{notes}!series_matrix_table_begin\n{betas.rename_axis('ID_REF').to_csv(sep=chr(9))}"
     (tmp_path / "geo.txt.gz").write_bytes(gzip.compress(f"{geo}!series_matrix_table_end\n".encode()))
     (100 * betas).to_csv(tmp_path / "percent.csv", sep=";", decimal=",")
     np.log2(betas / (1 - betas)).to_csv(tmp_path / "from_r.tsv", sep="\t", index_label=False)
@@ -134,11 +149,14 @@ def test_sequencing_files(small, tmp_path):
     table = small.inputs["cpgs"].eval("c = start + 1\ng = start + 2\nup = start % 7\ndown = 10 - up\nlevel = up * 10")
     templates = {
         "a.bedGraph": "chr1|{r.start}|{r.end}|{r.level}",
-        "strands.cov": "1|{r.c}|{r.c}|0|{r.up}|3\n1|{r.g}|{r.g}|0|0|{r.rest}",
+        "strands.cov": "1|{r.c}|{r.c}|{r.top}|{r.up}|3\n1|{r.g}|{r.g}|0|0|{r.rest}",
         "merged.cov": "1|{r.c}|{r.g}|{r.level}|{r.up}|{r.down}",
-        "zero.cov": "1|{r.start}|{r.c}|0|{r.up}|3\n1|{r.c}|{r.g}|0|0|{r.rest}",
+        "zero.cov": "1|{r.start}|{r.c}|{r.top}|{r.up}|3\n1|{r.c}|{r.g}|0|0|{r.rest}",
     }
-    files = [lines(tmp_path / name, text, table.eval("rest = down - 3")) for name, text in templates.items()]
+    files = [
+        lines(tmp_path / name, text, table.eval("rest = down - 3\ntop = 100 * up / (up + 3)"))
+        for name, text in templates.items()
+    ]
     profile = read_profile(files, None, land)
     assert (
         profile.samples.tolist() == ["a", "strands", "merged", "zero"] and profile.keys.tolist() == land.cpgs.tolist()
@@ -152,7 +170,7 @@ def test_annotation_formats_agree(small, tmp_path):
     templates = {
         "a.bed": "chr1|{r.start}|{r.end}|{r.name}|{r.score}|{r.strand}",
         "rmsk.txt": "585|{r.score}|13|6|17|chr1|{r.start}|{r.end}|-249|{r.strand}|{r.name}|SINE|{r.family}|1|300|0|1",
-        "a.out": "  {r.score}  1.3  0.6 1.7  chr1  {r.one} {r.end} (249) {r.sign}  {r.name}  X/{r.family}  1 300 (0)  1",
+        "a.out": "  {r.score}  1.3 0.6 1.7 chr1 {r.one} {r.end} (249) {r.sign}  {r.name}  X/{r.family}  1 300 (0)  1",
     }
     for name, template in templates.items():
         found = read_repeats(
@@ -203,6 +221,7 @@ def test_a_genome_by_name_comes_from_a_server_once(small, plain, tmp_path, monke
         ("positions", lambda t: t.assign(id="x" + t["id"]), "none of its ids"),
         ("repeats", lambda t: t.assign(chrom="NC_000001"), "no chromosome in common"),
         ("repeats", lambda t: t.assign(end=t["end"] + 9000), "has only 200,000 bases"),
+        ("genes", lambda t: t.assign(chrom="NC_000001"), "genes have no chromosome in common"),
         ("profile", lambda t: 10 * t, "not clear what they are"),
         ("profile", lambda t: t * [100, 1, 100], "sample_2 runs from"),
         ("profile", lambda t: t[:40], "too few to learn from"),
@@ -233,7 +252,7 @@ def test_real_repeats_of_another_build_are_refused(real_data, cpgs):
     inputs = {"positions": folder / "hm450_probes.hg19.bed.gz", "cpgs": folder / f"{cpgs}.hg19.bed.gz"}
     run = partial(predict_methylation, folder / "hm450_brain_GSE59685.chr22.betas.tsv.gz", **inputs, model="nearest")
     with pytest.raises(InputError, match="another genome build"):
-        run(repeats=folder / "rmsk_all.chr22.hg38.bed.gz")
+        run(repeats=folder / "rmsk_all.chr22.hg38.bed.gz", families="L1")
     assert len(run(repeats=folder / "rmsk_Alu_L1.chr21_22.hg19.bed.gz").sites) > 100
 
 

@@ -20,12 +20,13 @@ from .sequences import is_path
 # %% ../../nbs/1_io/15_annotations.ipynb #8f6a9f7d
 _UCSC_REPEAT = r"(\d+\t){4,5}[^\t]+\t\d+\t\d+\t-?\d+\t[+-]\t"
 _REPEAT_MASKER = r"\d+\t([\d.]+\t){3}[^\t]+\t\d+\t\d+\t\(\d+\)\t[+C]\t"
+_ERV = r"H?ERV|LTR\d|MLT|MST|THE1|PABL|HUERS|LOR1|Harlequin|PRIMA|MER(4|9|11|21|3[149]|4[189]|5[01247]|6[15678]|7[02-467]|8[3479]|9[025]|101|110)(?!\d)"
 _FAMILIES = {
     "Alu": r"(SINE[/|:])?(Alu|F[LR]?AM)",
     "L1": r"(LINE[/|:])?(L1|HAL1|LINE-?1)",
     "L2": "L2",
     "MIR": "MIR",
-    "ERV": r"H?ERV|LTR\d|MLT|MST|THE1",
+    "ERV": _ERV,
     "Simple_repeat": r"\(\w+\)n",
 }
 
@@ -47,7 +48,7 @@ def _each_once(column: pd.Series, function: Any) -> pd.Series:
 def _repeat_table(path: Any) -> pd.DataFrame:
     names = ["score", "chrom", "start", "end", "strand", "name", "family"]
     if found := first_row(path, _UCSC_REPEAT):
-        columns = np.array([0, 4, 5, 6, 8, 9, 11]) + (found[2][9] in "+-")
+        columns = np.array([0, 4, 5, 6, 8, 9, 11]) + (found[2][8] not in "+-")
         return read_columns(
             path, _UCSC_REPEAT, dict(zip(columns.tolist(), names, strict=True)), ["start", "end"], "UCSC's rmsk table"
         )
@@ -111,7 +112,13 @@ def _from_ref_gene(path: Any, cells: list[str]) -> pd.DataFrame:
 def _from_gff(path: Any) -> pd.DataFrame:
     table = read_gff(path)
     table = table.assign(transcript=table.groupby(["gene", "transcript", "chrom"], observed=True).ngroup())
-    exons = table[table["type"] == next((kind for kind in ("exon", "cds") if (table["type"] == kind).any()), "gene")]
+    exons = table[
+        table["type"]
+        == next(
+            (kind for kind in ("exon", "cds", "transcript", "mrna", "gene") if (table["type"] == kind).any()),
+            table["type"].iloc[0],
+        )
+    ]
     coding = (
         table[table["type"].isin(["cds", "stop_codon"])]
         .groupby("transcript")

@@ -25,7 +25,8 @@ def _scale_of(values: Array, source: object) -> str:
     some = values[:: len(values) // 200_000 + 1]
     if not len(some := some[np.isfinite(some)]):
         raise InputError(f"{source}: holds no values. Check that it was saved in full.")
-    (low, high), is_negative = np.quantile(some, [0.002, 0.998]), (some < 0).mean() > 0.01
+    is_negative = (some < 0).mean() > 0.01
+    low, high = np.quantile(some[np.abs(some) != 99] if is_negative else some, [0.002, 0.998])
     if low > -0.1 and high < 1.1:
         return "beta"
     if low > -2 and 15 < high < 102:
@@ -43,7 +44,15 @@ def as_betas(values: Array, scale: str, source: object, names: Any) -> tuple[Arr
     check_choice("scale", scale, ["auto", "beta", "percent", "m"])
     scale, values = _scale_of(values, source) if scale == "auto" else scale, np.asarray(values, np.float32)
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
-    odd = (low >= 0) & (high <= 1) & (len(values) > 100) & (high > low) if scale != "beta" else np.zeros(len(low), bool)
+    odd = (
+        (len(values) > 100)
+        & (high > low)
+        & {
+            "beta": False,
+            "percent": (high <= 1) | ((low < -1) & (high < 15)),
+            "m": (low >= 0) & ((high <= 1) | (high > 30)),
+        }[scale]
+    )
     for sample in np.flatnonzero(
         odd
         | (
@@ -53,7 +62,7 @@ def as_betas(values: Array, scale: str, source: object, names: Any) -> tuple[Arr
     )[:1]:
         raise InputError(
             f"{source}: the sample {names[sample]} runs from {low[sample]:.3g} to {high[sample]:.3g}, which "
-            f"does not fit the scale {scale!r} of the rest. Put all on one scale, and leave missing values empty."
+            f"does not fit the scale {scale!r}. Put all on one scale, and leave missing values empty."
         )
     with np.errstate(over="ignore"):
         return np.clip(
@@ -93,88 +102,101 @@ def read_track(path: Any, scale: str) -> pd.DataFrame:
     starts = table["start"] - (table["start"] == table["end"])
     if counted:
         reads = table["methylated"] + table["unmethylated"]
-        return table[["chrom"]].assign(start=starts, beta=table["methylated"] / reads.where(reads > 0), reads=reads)
+        betas = table["methylated"] / reads.where(reads > 0)
+        if min((table["level"] / whole - betas).abs().mean() for whole in (1, 100)) > 0.02:
+            raise InputError(
+                f"{path}: its levels are not methylated / (methylated + unmethylated) of its last "
+                "two columns. Give those, as Bismark does, or only four columns."
+            )
+        return table[["chrom"]].assign(start=starts, beta=betas, reads=reads)
     return table[["chrom"]].assign(
         start=starts, beta=as_betas(table[["level"]].to_numpy(), scale, path, ["in it"])[0][:, 0], reads=np.nan
     )
 
 # %% ../../nbs/1_io/16_methylation_files.ipynb #5e590332
 _MANIFESTS = [  # the id, chromosome and position columns, and what the last counts from
-    ("ilmnid", "chr_hg38", "start_hg38", 0),
     *((name, "chr", "mapinfo", 1) for name in ("ilmnid", "name", "id", "targetid")),
     ("probe_id", "cpg_chrm", "cpg_beg", 0),
     ("probeid", "cpg_chrm", "cpg_beg", 0),
     *((name, "chr", "pos", 1) for name in ("name", "id")),
     *((name, chrom, "start", 0) for name in ("id", "name", "probe_id") for chrom in ("chrom", "chr")),
+    ("ilmnid", "chr_hg38", "start_hg38", 0),
 ]
 
 
-def _manifest_columns(names: Any, hg38: bool) -> tuple[list[int], int] | None:
+def _manifest_columns(names: Any) -> list[tuple[list[int], int]]:
+    """The usual columns of a manifest, and what its positions count from; then those for hg38, if it has them."""
     plain = [str(name).strip().lstrip("#").lower() for name in names]
-    return next(
-        (
-            ([plain.index(name) for name in kind[:3]], kind[3])
-            for kind in _MANIFESTS[not hg38 :]
-            if set(kind[:3]) <= set(plain)
-        ),
-        None,
-    )
+    found = [([plain.index(name) for name in kind[:3]], kind[3]) for kind in _MANIFESTS if set(kind[:3]) <= set(plain)]
+    return found[:1] + found[1:][-1:] * ("chr_hg38" in plain)
 
 
-def _manifest(path: Any, hg38: bool) -> tuple[pd.DataFrame, int] | None:
+def _manifest(path: Any) -> list[tuple[pd.DataFrame, int]]:
     with opened_text(path) as text:
         lines = text.read(1 << 18).splitlines()
     for skipped, line in enumerate(lines[:200]):
-        for separator in "\t,;":
-            if found := _manifest_columns(names := next(csv.reader([line], delimiter=separator)), hg38):
+        for separator in "\t,; ":
+            if len(line) < 20_000 and (
+                found := _manifest_columns(names := next(csv.reader([line], delimiter=separator)))
+            ):
+                row = next(csv.reader(lines[skipped + 1 : skipped + 2], delimiter=separator), [])
+                shift = int(len(row) == len(names) + 1 and row[-1] != "")  # R leaves out the heading of its row names
+                settings: dict[str, Any] = {
+                    "names": range(len(names) + shift),
+                    "usecols": {k + shift for columns, _ in found for k in columns},
+                    "index_col": False,
+                }
                 with opened_text(path) as text:
                     try:
                         table = pd.read_csv(
                             text,
                             sep=separator,
                             skiprows=skipped + 1,
-                            names=range(len(names)),
-                            usecols=found[0],
                             dtype=object,
                             keep_default_na=False,
                             skip_blank_lines=False,
-                            index_col=False,
+                            **settings,
                         )
                     except ValueError as error:
                         raise InputError(
                             f"{path}: cannot be read as a manifest ({str(error).strip()}). Download it again."
                         ) from error
-                table = table[found[0]].set_axis(table.index + skipped + 2)
-                return table[~table.iloc[:, 0].str.match(r"\[Controls\]|!").cummax()], found[1]
-    return None
+                table = table.set_axis(table.index + skipped + 2)
+                table = table[~table[found[0][0][0] + shift].str.match(r"\[Controls\]|!").cummax()]
+                return [(table[[k + shift for k in columns]], first) for columns, first in found]
+    return []
 
 
-def read_positions(given: Any, hg38: bool = False) -> pd.DataFrame:
-    """By probe id: `chrom`, and the 0-based `start` of its C. Probes that have no place are left out."""
+def _placed(table: pd.DataFrame, first: int, source: object) -> pd.DataFrame:
+    table = table.set_axis(["id", "chrom", "start"], axis=1)
+    table = table[
+        ~table["chrom"].isin(["", "0", 0, "chr0", "NA", "*", "MULTI"])
+        & ~table["start"].isin(["", "NA"])
+        & table[["chrom", "start"]].notna().all(axis=1)
+    ]
+    for line in table.index[
+        ~((starts := pd.to_numeric(table["start"], errors="coerce")) % 1 == 0) | (starts < first) | (starts >= 2**32)
+    ][:1]:
+        raise InputError(f"{source}, line {line}: {table['start'][line]!r} is not a position. Correct it.")
+    return table.assign(id=table["id"].astype(str).str.strip(), start=starts.astype(np.int64) - first).set_index("id")
+
+
+def read_positions(given: Any) -> list[pd.DataFrame]:
+    """For each genome build in a file, by probe id: `chrom`, and the 0-based `start` of its C. Probes that have no
+    place are left out.
+    """
     source = given if is_path(given) else "The positions"
     if is_path(given):
         with unpacked(given) as file:
             given = read_cells(given) if is_workbook(file.read(8)) else given
     if isinstance(given, pd.DataFrame):
-        table = given if _manifest_columns(given, hg38) else given.reset_index(names="id", drop="id" in given)
-        found = (table.iloc[:, columns[0]], columns[1]) if (columns := _manifest_columns(table, hg38)) else None
-    elif not (found := _manifest(given, hg38)) and first_row(given, BED_ROW):
-        found = read_bed(given, 4)[["name", "chrom", "start"]], 0
-    if not found or (found[0].iloc[:, 0] == "").all():
+        table = given if _manifest_columns(given) else given.reset_index(names="id", drop="id" in given)
+        found = [(table.iloc[:, columns], first) for columns, first in _manifest_columns(table)]
+    elif not (found := _manifest(given)) and first_row(given, BED_ROW):
+        found = [(read_bed(given, 4)[["name", "chrom", "start"]], 0)]
+    if not found or (found[0][0].iloc[:, 0] == "").all():
         raise InputError(
             f"{source}: is neither BED with the probe's id as its name, nor a "
             "manifest with IlmnID, CHR and MAPINFO. Give one of those."
         )
-    table = found[0].set_axis(["id", "chrom", "start"], axis=1)
-    table = table[
-        ~table["chrom"].isin(["", "0", "chr0", "NA", "*", "MULTI"])
-        & ~table["start"].isin(["", "NA"])
-        & table["start"].notna()
-    ]
-    for line in table.index[
-        ~((starts := pd.to_numeric(table["start"], errors="coerce")) % 1 == 0) | (starts < found[1]) | (starts >= 2**32)
-    ][:1]:
-        raise InputError(f"{source}, line {line}: {table['start'][line]!r} is not a position. Correct it.")
-    return table.assign(id=table["id"].astype(str).str.strip(), start=starts.astype(np.int64) - found[1]).set_index(
-        "id"
-    )
+    return [_placed(table, first, source) for table, first in found]

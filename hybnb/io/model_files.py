@@ -9,7 +9,6 @@ __all__ = ['FORMAT_VERSION', 'write_model', 'read_model']
 import io
 import json
 import zipfile
-import zlib
 from importlib.metadata import version
 from typing import Any
 
@@ -42,20 +41,7 @@ def write_model(path: PathLike, kind: str, content: dict[str, Any]) -> None:
         for name, data in {"model.json": text, **members}.items():
             archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)  # no date: equal models, equal files
 
-# %% ../../nbs/1_io/06_model_files.ipynb #7dc352cb
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    KeyError,
-    TypeError,
-    ValueError,
-    RuntimeError,
-    MemoryError,
-    OSError,
-)
-
-
+# %% ../../nbs/1_io/06_model_files.ipynb #315758d0
 def read_model(path: PathLike, kind: str) -> dict[str, Any]:
     """The content of a model file of the given kind."""
     data = read_bytes(path)
@@ -73,7 +59,7 @@ def read_model(path: PathLike, kind: str) -> dict[str, Any]:
         if header["format"] == FORMAT_VERSION and header["kind"] == kind:
             return dict(json.loads(text, object_hook=restored)["content"])
         found_format, found_kind = header["format"], header["kind"]
-    except _DAMAGE as error:
+    except Exception as error:  # zipfile, json and numpy each fail in many ways on damaged bytes
         raise InputError(
             f"{path}: is not a hybnb model file, or is damaged. Copy it again or refit the model."
         ) from error

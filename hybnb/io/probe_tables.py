@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_MEASURED_PROBES', 'MAX_MEASURED_LENGTH', 'read_measured_probes']
 
-# %% ../../nbs/1_io/11_probe_tables.ipynb #91e16215
+# %% ../../nbs/1_io/11_probe_tables.ipynb #756fe35d
 import pandas as pd
 
 from .cells import read_cells, require_columns
@@ -15,13 +15,15 @@ from .pair_tables import fold_column, intensity_columns
 from .sequences import check_unique, sequence_column
 from .tables import MISSING, parse_numbers, unmarked
 
-# %% ../../nbs/1_io/11_probe_tables.ipynb #f7dd1878
+# %% ../../nbs/1_io/11_probe_tables.ipynb #d6d465c3
 MAX_MEASURED_PROBES = 3_000_000
 MAX_MEASURED_LENGTH = 500
 
 
-def read_measured_probes(path: PathLike) -> pd.DataFrame:
+def read_measured_probes(path: PathLike | pd.DataFrame) -> pd.DataFrame:
     """The columns above, checked and cleaned. The index is each row's line in the file."""
+    if isinstance(path, pd.DataFrame):  # made from array files, and checked there
+        return path
     cells = read_cells(path)
     replicates = intensity_columns(cells) or ["intensity"]
     require_columns(cells, ["sequence", *replicates], path)

@@ -30,13 +30,17 @@ def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None
     start like `pattern`.
     """
     with opened_text(path) as text:
-        lines = text.read(1 << 20).splitlines()
+        lines = text.read(1 << 20).splitlines()[:5000]
     for number, line in enumerate(lines):
-        for separator in ("\t", ";", ",", " ") if not line.lstrip('"').startswith(("#", "track ", "browser ")) else ():
+        for separator in (
+            ("\t", ";", ",", " ")
+            if len(line) < 100_000 and not line.lstrip('"').startswith(("#", "!", "track ", "browser "))
+            else ()
+        ):
             cells = [
                 cell.strip() for cell in next(csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True))
             ]
-            if re.match(pattern, "\t".join(cells)):
+            if len(cells) > 2 and re.match(pattern, "\t".join(cells)):
                 # A line above with as many cells and a number among them is a faulty row, not a title.
                 above = [
                     k
@@ -103,7 +107,7 @@ def read_columns(
     )
     if "##FASTA" in names.categories:
         table = table.loc[: table.index[table[first] == "##FASTA"][0]]
-    remarks = [name for name in names.categories if re.match(r"#|(track|browser)(\s|$)", name)]
+    remarks = [name for name in names.categories if re.match(r"#(?!N/A)|(track|browser)(\s|$)", name)]
     if remarks or "" in names.categories:
         table = table[~(table[first].isin(remarks) | (table[first].isin([""]) & table[numbers].isna().all(axis=1)))]
     for name in (*numbers, *levels):
@@ -208,5 +212,5 @@ def read_gff(path: PathLike) -> pd.DataFrame:
 # %% ../../nbs/1_io/09_regions.ipynb #c5469292
 def plain_chromosome(name: object) -> str:
     """A spelling that is the same for all the usual names of one chromosome."""
-    plain = re.sub("^CHR", "", str(name).strip().upper())
+    plain = re.sub(r"^CHR|(?<=^\d)\.0$|(?<=^\d\d)\.0$", "", str(name).strip().upper())
     return "M" if plain == "MT" else plain

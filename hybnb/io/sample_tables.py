@@ -25,7 +25,8 @@ from .tables import MISSING, parse_numbers, unmarked
 _IDS = ("id", "probe_id", "id_ref", "probe", "name")
 _ABOUT_GENES = r"target(_id)?|(entrez|gene)([ _.]?(id|gene|name|symbol))*|symbol|description"
 _DESCRIPTIONS = re.compile(
-    "|".join([*_IDS, _ABOUT_GENES, "sequence|simulated|strand|chr(om)?|.*(detection|pval).*"]), re.IGNORECASE
+    "|".join([*_IDS, _ABOUT_GENES, "sequence|simulated|strand|chr(om)?|.*(detection|p[-_. ]?val).*|.*\\.p"]),
+    re.IGNORECASE,
 )
 MAX_READINGS = 200_000_000
 _HEAD = 1 << 22
@@ -40,10 +41,14 @@ def _large_table(path: PathLike) -> pd.DataFrame:
     """Like `read_cells`, but with the plain numbers already read, by pandas. The top of the file gives the layout."""
     with opened_text(path) as text:
         head = text.read(1 << 16)
-        top, separator = table_layout(
-            head + text.read(_HEAD * head.startswith(("!", "^"))) + text.readline() + text.readline() + text.readline(),
-            path,
-        )
+        while (
+            head.startswith(("!", "^"))
+            and "_table_begin" not in head[-(1 << 17) :]
+            and len(head) < 1 << 27
+            and (more := text.read(1 << 16))
+        ):
+            head += more
+        top, separator = table_layout(head + text.read(1 << 16) + text.readline() + text.readline(), path)
     texts = [name for k, name in enumerate(top) if k == 0 or describes_probes(name, top[name], False)]
     has_commas = (
         separator != ","
@@ -154,8 +159,12 @@ def read_samples(given: Any, what: str = "intensities", kind: Any = float, repea
             f"Give at least one sample, and at most {MAX_READINGS:,} values."
         )
     if len(texts := values.select_dtypes(exclude="number").columns):
+        cells = values[texts].astype(object).fillna("").map(str)  # R writes the M value of a beta of 1 as Inf
         values = pd.concat(
-            [values.drop(columns=texts), parse_numbers(values[texts].astype(object).fillna("").map(str), source)],
+            [
+                values.drop(columns=texts),
+                parse_numbers(cells.replace({"Inf": "99", "-Inf": "-99"}) if kind is not float else cells, source),
+            ],
             axis=1,
         )[values.columns]
     numbers, columns = values.to_numpy(kind), unmarked(pd.Series(values.columns)) if is_path(given) else values.columns

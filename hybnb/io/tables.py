@@ -7,13 +7,14 @@ __all__ = ['MISSING', 'parse_numbers', 'write_table', 'FractionWriter', 'write_b
 
 # %% ../../nbs/1_io/04_tables.ipynb #09bd4bd6
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .cells import read_cells
+from .cells import read_cells, renaming
 from .errors import InputError
 from .files import PathLike, replacing
 
@@ -169,7 +170,10 @@ def _typed(cells: pd.DataFrame, source: object) -> pd.Series:
     return values
 
 
-def read_table(path: PathLike) -> pd.DataFrame:
-    """Read a TSV, CSV (plain or gzip) or workbook. Numbers become numbers; ids stay text, exactly as typed."""
-    cells = read_cells(path)
+def read_table(path: PathLike, columns: Mapping[str, str] | None = None) -> pd.DataFrame:
+    """Read a TSV, CSV (plain or gzip) or workbook. Numbers become numbers; ids stay text, exactly as typed. `columns`
+    maps the file's names to ours.
+    """
+    with renaming(columns):
+        cells = read_cells(path)
     return pd.DataFrame({name: _typed(cells[[name]], path) for name in cells}).reset_index(drop=True)

@@ -50,7 +50,7 @@ class Model(RegressorMixin, BaseEstimator):
             for name in filter(_is_learned, content["learned"]):
                 setattr(model, name, content["learned"][name])
             model._try_out()
-        except (LookupError, TypeError, ValueError, AttributeError) as error:
+        except Exception as error:  # a damaged number can go wrong in any way
             raise InputError(
                 f"{path}: the model in it is incomplete. Copy the file again or refit the model."
             ) from error

@@ -74,6 +74,11 @@ def check_builds(keys: Array, land: Landscape) -> None:
             "The profile and the repeats have no chromosome in common: one has "
             f"{land.chromosomes.names[keys[0] // APART]}, the other {repeats['chrom'].iloc[0]}. Name them alike."
         )
+    if land.gene_starts.size and not np.isin(land.gene_starts[0] // APART, shared).any():
+        raise InputError(
+            "The profile and the genes have no chromosome in common: the genes' first is "
+            f"{land.chromosomes.names[land.gene_starts[0, 0] // APART]}. Name them alike."
+        )
     _check_probes(keys, land)
     if land.sequenced is not None:
         ends = dict(
@@ -92,7 +97,7 @@ def check_builds(keys: Array, land: Landscape) -> None:
     blocks, counts = np.unique(keys[np.isin(keys // APART, shared)] // (_BIN * _SPAN // 4), return_counts=True)
     for block in blocks[np.argsort(-counts, kind="stable")[:3]]:
         first = int((block - 1.5) * (_BIN * _SPAN // 4))
-        near = repeats[repeats["first"].between(first, first + _BIN * _SPAN)]
+        near = land.every_repeat[land.every_repeat["first"].between(first, first + _BIN * _SPAN)]
         sizes = np.clip((near["beyond"] - near["first"]).to_numpy() // 50, 1, 200)
         covered = (
             np.repeat(near["first"].to_numpy() - 50 * (np.cumsum(sizes) - sizes), sizes)
@@ -100,6 +105,7 @@ def check_builds(keys: Array, land: Landscape) -> None:
             + 25
         )
         alu = covered[np.repeat((near["family"] == "Alu").to_numpy(), sizes)]
+        covered = covered[np.repeat(near["family"].isin({"Alu", "L1", *land.families}).to_numpy(), sizes)]
         for what, annotation, marks, sign in (
             ("repeats", alu, land.cpgs, 1),
             ("repeats", covered, keys, -1),

@@ -80,7 +80,7 @@ def held_out(result: Methylation, models: Sequence[str], samples: Array, setting
 
     def without(k: int) -> pd.DataFrame:
         rest, rows = profile.take(fold != k), np.flatnonzero(fold == k)
-        rows = rows[Gaps.around(profile.keys[rows], rest.keys).count(rest.keys, settings.window) >= 2]
+        rows = rows[Gaps.around(profile.keys[rows], rest.keys).within(rest.keys, settings.window) >= 2]
         rows = rows[:: len(rows) // _MOST_SITES + 1]
         return _long_table(
             result, rest, profile.keys[rows], own[rows], profile.betas[rows][:, samples], samples, models, settings

@@ -152,7 +152,9 @@ def _gene_regions(exons: pd.DataFrame, chromosomes: Chromosomes) -> tuple[dict[s
         "upstream": (np.where(minus, beyond, first - 2000) + np.array([[0], [2000]]))[:, once],
         "utr_5": np.where(minus, right, left)[:, coding],
         "cds": np.array([np.maximum(start, thick_start), np.minimum(end, thick_end)]),
-        "exon": np.array([start, end]),
+        "exon": np.array([start, end])
+        if len(start) > once.sum() or coding.any()
+        else np.empty((2, 0), np.int64),  # plain BED knows no exons
         "utr_3": np.where(minus, left, right)[:, coding],
     }
     starts = np.unique(np.array([np.where(minus, beyond - 1, first), 1 - 2 * minus])[:, once], axis=1)
@@ -173,7 +175,7 @@ class Landscape:
     repeats: (
         pd.DataFrame
     )  # of the chosen families, with keys `first` and `beyond`; the index numbers them in their file
-    other_repeats: int
+    every_repeat: pd.DataFrame  # `first`, `beyond` and `family`, also of the other families
     cpgs: Array
     sequenced: (
         Array | None
@@ -261,21 +263,25 @@ def read_landscape(
         raise InputError("There are no repeats. Give --repeats, or a --genome such as hg19, which brings them.")
     progress("Reading the annotation")
     every, chromosomes, sequenced = read_repeats(repeats), Chromosomes(), None
-    table = _chosen(every, families)
-    table = table.assign(
-        first=chromosomes.keys(table["chrom"], table["start"]), beyond=chromosomes.keys(table["chrom"], table["end"])
+    if every.empty:
+        raise InputError("There are no repeats. Give at least one.")
+    every = every.assign(
+        first=chromosomes.keys(every["chrom"], every["start"]), beyond=chromosomes.keys(every["chrom"], every["end"])
     )
     if cpgs is None or _is_genome(cpgs):
         keys, sequenced = _in_genome(genome if cpgs is None else cpgs, chromosomes)
     else:
         listed = read_bed(cpgs, 3) if is_path(cpgs) else cpgs
         require_columns(listed, ["chrom", "start"], "The CpGs")
-        keys = chromosomes.keys(listed["chrom"], listed["start"])
+        if listed["start"].isna().any():
+            raise InputError("A CpG has no start. Fill it in, or remove the row.")
+        keys = sorted_once(chromosomes.keys(listed["chrom"], listed["start"]))
+        keys = keys[np.diff(keys, prepend=-2) > 1]  # a list of both strands has each G too
     no_genes = pd.DataFrame({"chrom": [], "start": [], "end": []})
     return Landscape(
         chromosomes,
-        table,
-        len(every) - len(table),
+        _chosen(every, families),
+        every[["first", "beyond", "family"]],
         sorted_once(keys),
         sequenced,
         *_gene_regions(read_genes(no_genes if genes is None else genes), chromosomes),

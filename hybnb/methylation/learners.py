@@ -92,7 +92,7 @@ class PlaceEffects:
     def __init__(self, X: Array, errors: Array, families: int, has_strands: bool) -> None:
         sums = np.zeros((2, 2, families + 1, _LONGEST + 1))
         for end, column in enumerate((FROM_5, FROM_3)):
-            for k, values in enumerate((errors, 1)):
+            for k, values in enumerate((errors, np.ones(len(errors)))):
                 np.add.at(sums[k, end], (X[:, FAMILY].astype(int), X[:, column].clip(0, _LONGEST).astype(int)), values)
         totals, counts = sums if has_strands else sums + sums[:, ::-1]
         self.tables = [

@@ -41,11 +41,11 @@ def _training_rows(
     rows, kind = np.r_[inside, inside, others], np.repeat([0, 1, 2], [len(inside), len(inside), len(others)])
     gaps = Gaps.around(keys[rows], keys, left, right)
     sizes = gaps.beyond - gaps.first
-    kept = ((gaps.count(keys, max(window, _REACH)) >= 2) | (kind < 2)) & (
+    kept = ((gaps.within(keys, max(window, _REACH)) >= 2) | (kind < 2)) & (
         (kind != 1) | (np.r_[sizes[: len(inside)], sizes[: len(inside)], np.zeros(len(others))] > 1)
     )
     kept &= np.cumsum(kept & (kind == 2)) <= _MOST_OTHERS
-    is_test = gaps.count(keys, window) >= 2
+    is_test = gaps.within(keys, window) >= 2
     if (is_test & kept).sum() < MIN_PROFILED:
         raise InputError(
             f"Only {(is_test & kept).sum()} profiled CpGs have two others within {window:,} bases: too few to "
@@ -142,7 +142,9 @@ def predict_ours(
 
     rows, gaps, weights, is_test = _training_rows(land, profile.keys, own, window, rng)
     X, y, stretch = describe(gaps, own[rows]), mean[rows], gaps.keys // _STRETCH
-    folds = deal_folds(stretch if len(np.unique(stretch)) >= 12 else rows, 3, seed)
+    folds = deal_folds(
+        stretch if len(np.unique(stretch)) >= 12 else np.searchsorted(np.sort(rows), rows) * 6 // len(rows), 3, seed
+    )
     places, learners, X = _learn_the_mean(X, y, weights, folds, land, seed)
     expected = np.empty(len(y), np.float32)
     for fold in range(3):
@@ -166,9 +168,22 @@ def predict_ours(
         [False, True],
     )
     floor = 0.15 * sizes.mean() + 1e-6
-    ratios = errors / np.maximum(np.where(folds == 0, *(model.predict(X) for model in sizers)), floor)
+    unit = np.maximum(np.where(folds == 0, *(model.predict(X) for model in sizers)), floor)
+    ratios = errors / unit
     tests = ~np.ma.getmaskarray(ratios) & is_test
-    levels, below, above = _limits(held_out[tests], ratios.data[tests], is_test.sum())
+    some = np.arange(len(y))[:: len(y) // 3000 + 1]
+    trial = _Departures(profile, mean, own >= 0, gaps.take(some), expected[some])
+
+    def roughness(sample: int) -> float:
+        """How large a sample's own held-out errors are, with a pull towards the cohort's."""
+        guess = (
+            expected[some] if follower is None else np.clip(expected[some] + follower.predict(trial.of(sample)), 0, 1)
+        )
+        missed, usual = np.abs(profile.betas[rows[some], sample] - guess) / unit[some], np.abs(ratios).mean() + 1e-9
+        return float((np.nansum(missed) / usual + 20) / (np.isfinite(missed).sum() + 20))
+
+    rough = np.array(thread_map(roughness, range(samples)))
+    levels, below, above = _limits(held_out[tests], (ratios.data / rough[pooled, None])[tests], is_test.sum())
 
     new = Gaps.around(keys, profile.keys)
     fold_of = np.full(len(own) + 1, 3)
@@ -200,7 +215,8 @@ def predict_ours(
     def fill_in(sample: int) -> None:
         beta = level if follower is None else np.clip(level + follower.predict(departures.of(sample)), 0, 1)
         low, high = (
-            beta + size * np.interp(beta, levels, limit) for limit in (np.minimum(below, 0), np.maximum(above, 0))
+            beta + rough[sample] * size * np.interp(beta, levels, limit)
+            for limit in (np.minimum(below, 0), np.maximum(above, 0))
         )
         result[:, sample] = beta, low.clip(0, 1), high.clip(0, 1)
 

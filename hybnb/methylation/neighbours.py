@@ -28,7 +28,7 @@ class Gaps(NamedTuple):
     def take(self, rows: Array | slice) -> "Gaps":
         return Gaps(*(part[rows] for part in self))
 
-    def count(self, profiled: Array, window: int) -> Array:
+    def within(self, profiled: Array, window: int) -> Array:
         """How many neighbours each site has within the window."""
         before, after = (
             self.first - np.searchsorted(profiled, self.keys - window),

@@ -54,7 +54,13 @@ _REGION_ORDER = {
 
 
 def _region(overlaps: pd.DataFrame, land: Landscape) -> Array:
-    names = np.array([*_REGION_ORDER.values(), "between genes" if land.gene_starts.size else "unknown"], object)
+    names = np.array(
+        [
+            *(name if land.regions["exon"].size else name.replace("intron", "gene") for name in _REGION_ORDER.values()),
+            "between genes" if land.gene_starts.size else "unknown",
+        ],
+        object,
+    )
     return np.asarray(
         names[
             np.column_stack([overlaps[list(_REGION_ORDER)].to_numpy(bool), np.ones(len(overlaps), bool)]).argmax(axis=1)
@@ -141,18 +147,11 @@ def predict_methylation(
         Settings(int(window), check_seed(seed), tune),
         read_landscape(repeats, genes, cpgs, genome, families),
     )
-    measured = read_profile(
-        profile,
-        positions,
-        land,
-        scale=scale,
-        min_reads=min_reads,
-        hg38=isinstance(genome, str) and genome.lower() in ("hg38", "grch38"),
-    )
+    measured = read_profile(profile, positions, land, scale=scale, min_reads=min_reads)
     check_builds(measured.keys, land)
     owners = land.repeat_at(land.cpgs)
     keys, owners = land.cpgs[owners >= 0], owners[owners >= 0]
-    neighbours = Gaps.around(keys, measured.keys).count(measured.keys, window)
+    neighbours = Gaps.around(keys, measured.keys).within(measured.keys, window)
     facts = {"cpgs_in_repeats": len(keys), "too_few_neighbours": int((neighbours < 2).sum())}
     keys, owners, neighbours = (values[neighbours >= 2] for values in (keys, owners, neighbours))
     if not len(keys):

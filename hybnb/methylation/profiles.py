@@ -58,7 +58,8 @@ def _from_matrix(given: Any, positions: pd.DataFrame | None, land: Landscape, sc
     table, source = read_samples(given, "profile", np.float32, repeats=True), given if is_path(given) else "The profile"
     if positions is None:
         raise InputError(
-            f"{source}: names probes, but not where they are. Give --positions: BED, or Illumina's manifest."
+            f"{source}: is read as probes by samples, as it is neither bedGraph nor "
+            "Bismark coverage. Give --positions: BED, or Illumina's manifest."
         )
     rows = positions.index.get_indexer(table.index)
     if (lost := rows < 0).any():
@@ -92,8 +93,17 @@ def _from_matrix(given: Any, positions: pd.DataFrame | None, land: Landscape, sc
     )
 
 
-def _positions(given: Any, hg38: bool) -> pd.DataFrame | None:
-    if not (tables := [read_positions(each, hg38) for each in as_list(given)]):
+def _in_this_build(given: Any, land: Landscape) -> pd.DataFrame:
+    """A manifest's positions; its second set, for hg38, if that falls on more CpGs."""
+
+    def on_cpgs(table: pd.DataFrame) -> float:
+        return float(is_among(land.chromosomes.keys(table["chrom"], table["start"]), land.cpgs).sum())
+
+    return max(read_positions(given), key=on_cpgs)
+
+
+def _positions(given: Any, land: Landscape) -> pd.DataFrame | None:
+    if not (tables := [_in_this_build(each, land) for each in as_list(given)]):
         return None
     table = pd.concat(tables)
     again = table[table.index.duplicated(keep=False)].groupby(level=0)["start"].nunique()
@@ -123,14 +133,12 @@ def _from_track(path: Any, land: Landscape, scale: str, min_reads: int) -> Profi
     )
 
 
-def read_profile(
-    given: Any, positions: Any, land: Landscape, *, scale: str = "auto", min_reads: int = 1, hg38: bool = False
-) -> Profile:
+def read_profile(given: Any, positions: Any, land: Landscape, *, scale: str = "auto", min_reads: int = 1) -> Profile:
     """Read one or more matrices or tracks, and put their samples side by side."""
     progress("Reading the profile")
     sources, placed = (
         [each.to_frame() if isinstance(each, pd.Series) else each for each in as_list(given)],
-        _positions(positions, hg38),
+        _positions(positions, land),
     )
     parts = [
         _from_track(each, land, scale, min_reads)

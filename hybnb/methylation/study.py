@@ -84,7 +84,7 @@ def study_methylation(
     study = MethylationStudy(result := predict_methylation(**options))
     if validation:
         progress("Comparing with the second platform")
-        reading = {"min_reads": options["min_reads"], "hg38": options["genome"] == "hg38"}
+        reading = {name: options[name] for name in ("min_reads", "scale")}
         study.validated, study.agreement = validate(
             result,
             validation,
@@ -228,5 +228,5 @@ def methylation_findings(study: MethylationStudy) -> Iterator[str]:
         )
     if facts.get("ignored_columns"):
         yield f"These columns were not taken as samples: {', '.join(facts['ignored_columns'][:10])}."
-    if result.land.other_repeats:
-        yield f"{result.land.other_repeats:,} repeats of other families were passed over; --families chooses."
+    if others := len(result.land.every_repeat) - len(result.land.repeats):
+        yield f"{others:,} repeats of other families were passed over; --families chooses."

@@ -42,13 +42,13 @@ def _quality(table: pd.DataFrame, logs: pd.DataFrame) -> dict[str, pd.Series]:
     return {name: values for name, values in quality.items() if values.nunique() > MIN_PROBES // 10}
 
 
-def measurements(path: PathLike, transform: str = "auto", seed: int = 0) -> Measurements:
-    """Read and prepare a table of probes. `transform` is `log`, `none` for logarithms, or `auto`: log, unless they look
-    logged.
+def measurements(path: PathLike | pd.DataFrame, transform: str = "auto", seed: int = 0) -> Measurements:
+    """Read and prepare a table of probes. `transform` is `log`, `none` for logarithms, or `auto`:
+    log, unless they look logged.
     """
     check_choice("transform", transform, ["auto", "log", "none"])
-    table = read_measured_probes(path)
-    raw, has_sequence = table[intensity_columns(table)], table["sequence"] != ""
+    table, path = read_measured_probes(path), "The arrays" if isinstance(path, pd.DataFrame) else path
+    raw, has_sequence = table[intensity_columns(table)].astype(float), table["sequence"] != ""
     if transform == "auto":
         check_not_logged(raw)
     logs = (raw if transform == "none" else np.log(raw.where(raw > 0))).loc[has_sequence, ~dead_replicates(raw)]

@@ -24,6 +24,7 @@ _REPEATS: dict[str, dict[str, Any]] = {
     "bool": {"nargs": "?", "const": "yes"},
     "list[Path]": {"nargs": "+", "action": "extend"},
 }
+_REPEATS["Paths"] = _REPEATS["list[Path]"]
 
 
 class _Parser(argparse.ArgumentParser):
@@ -48,9 +49,14 @@ def _parser() -> _Parser:
                 if option.default not in (None, "", [])
                 else ""
             )
-            shape = {"Path": "FILE", "list[Path]": "FILE", "int": "N", "float": "X", "bool": "yes|no"}.get(
-                option.kind, "TEXT"
-            )
+            shape = {
+                "Path": "FILE",
+                "list[Path]": "FILE",
+                "Paths": "FILE",
+                "int": "N",
+                "float": "X",
+                "bool": "yes|no",
+            }.get(option.kind, "TEXT")
             settings = dict(_REPEATS.get(option.kind, {}))
             settings |= {
                 "dest": option.name,
@@ -90,6 +96,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"hybnb: {error}", file=sys.stderr)
         return 2
+    except (OSError, MemoryError) as error:
+        print(f"hybnb: {error or 'out of memory'}. Any earlier result is unchanged.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("hybnb: interrupted. Any earlier result is unchanged.", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -81,4 +81,10 @@ def run_demo(out: PathLike) -> list[dict[str, Any]]:
     )
     run("zipper", spikein=inputs / "spike_in.tsv")
     run("methylation", **{name: example(file) for name, file in EXAMPLES.items()}, compare="hybnb,nearest", windows="")
+    run(
+        "difficulty",
+        sequences=example("motif_sets.fa.gz"),
+        sites=example("motif_sites.tsv"),
+        predictions=example("motif_predictions.tsv"),
+    )
     return runs

@@ -16,9 +16,9 @@ from ..runtime.kernels import Array
 # %% ../../nbs/6_reporting/15_forest_benchmarks.ipynb #39d69e1e
 _RANGER = """
 data <- data.frame(train, y = y[, 1])
-forest <- ranger(y ~ ., data, num.trees = trees[1], mtry = 6, min.node.size = 5, quantreg = TRUE, num.threads = 1, verbose = FALSE)
-seconds <- system.time(spread <- predict(forest, data.frame(new), type = "quantiles", what = sd, num.threads = 1)$predictions)[3]
-cat(seconds, spread)
+forest <- ranger(y ~ ., data, num.trees = trees[1], mtry = 6, min.node.size = 5, quantreg = TRUE, verbose = FALSE)
+seconds <- system.time(found <- predict(forest, data.frame(new), type = "quantiles", what = sd, num.threads = 1))[3]
+cat(seconds, found$predictions)
 """
 
 
@@ -36,7 +36,7 @@ def forest_job(rng: np.random.Generator, rows: int, trees: int) -> Job:
         r, ratio = np.corrcoef(ours[1][: len(some)], spread)[0, 1], np.median(spread / ours[1][: len(some)])
         return Outcome(
             seconds * rows / len(some),
-            r > 0.75 and 0.8 < ratio < 1.1,
+            bool(r > 0.75 and 0.8 < ratio < 1.1),
             f"spreads correlate at {r:.2f}; the peer's are {ratio:.2f} times ours",
         )
 

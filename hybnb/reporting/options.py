@@ -41,8 +41,9 @@ class Template(NamedTuple):
 
 def _option(statement: ast.AnnAssign, lines: list[str]) -> Option:
     kind = re.sub(r"Optional\[(.*)\]", r"\1", ast.unparse(statement.annotation))
-    required = any(isinstance(node, ast.Call) for node in ast.walk(statement))
-    default = None if required or statement.value is None else ast.literal_eval(statement.value)
+    is_example = any(isinstance(node, ast.Call) for node in ast.walk(statement))
+    required = is_example and kind == ast.unparse(statement.annotation)
+    default = None if is_example or statement.value is None else ast.literal_eval(statement.value)
     comment = lines[(statement.end_lineno or 1) - 1].partition("  # ")[2]
     return Option(ast.unparse(statement.target), kind, default, required, comment)
 
@@ -72,6 +73,17 @@ _EXPECTED = {"int": "a whole number, 0 or more", "float": "a number with a decim
 def _converted(option: Option, value: Any) -> Any:
     if value is None and option.default is None and not option.required:
         return None
+    if option.kind == "Paths":
+        for path in (
+            path
+            for path in (value if isinstance(value, list | tuple) else [value])
+            if not (Path(str(path)).expanduser().is_file() or any(Path(str(path)).expanduser().glob("[!.]*")))
+        ):
+            raise InputError(
+                f"{option.flag}: {path} is not a file, nor a folder with files in it. Check the name and the folder."
+            )
+        paths = [str(path) for path in (value if isinstance(value, list | tuple) else [value])]
+        return paths[0] if len(paths) == 1 else paths
     if option.kind == "list[Path]":
         return [
             _converted(option._replace(kind="Path"), path)
@@ -99,6 +111,10 @@ def checked_parameters(template: Template, given: Mapping[str, Any]) -> dict[str
     for flag in ("--" + name.replace("_", "-") for name in given if name not in template.options):
         raise InputError(f"The {template.path.stem} report has no option {flag}.{suggestion(flag, flags)}")
     for option in template.options.values():
-        if option.required and option.name not in given:
+        if option.required and option.name not in given and not given.get("dataset"):
             raise InputError(f"{option.flag} is required: {option.help}.")
-    return {name: _converted(option, given.get(name, option.default)) for name, option in template.options.items()}
+    options = {
+        name: option._replace(required=False) if given.get("dataset") else option
+        for name, option in template.options.items()
+    }
+    return {name: _converted(option, given.get(name, option.default)) for name, option in options.items()}

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Report']
 
-# %% ../../nbs/6_reporting/04_report.ipynb #1219edd1
-import hashlib
+# %% ../../nbs/6_reporting/04_report.ipynb #c46d3604
 import io
 import json
 import math
@@ -16,6 +15,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import nullcontext
 from html import escape
+from importlib import import_module
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,15 +25,30 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from ..io.files import example, unpacked
+from ..io.cells import rename_columns
+from ..io.errors import InputError
+from ..io.files import example, files_in, unpacked
 from ..io.tables import write_table
-from .options import checked_parameters, read_template
-from .results import STAGING_VARIABLE, staged
+from .options import Template, checked_parameters, read_template
+from .results import STAGING_VARIABLE, checksum, staged
 from .searchable import searchable_table
 from ..runtime.progress import show_progress
 
 # %% ../../nbs/6_reporting/04_report.ipynb #23c06d0b
 _PACKAGES = ("hybnb", "numpy", "pandas", "scipy", "scikit-learn", "numba")
+_ABOUT_THE_RUN = (
+    "threads",
+    "out",
+    "columns",
+    "dataset",
+    "source",
+    "design",
+    "sheet",
+    "channel",
+    "log_base",
+    "background",
+    "normalize",
+)
 _MAX_ROWS = 200  # of a table on the page
 
 
@@ -46,16 +61,27 @@ def _for_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _checksum(path: str) -> str:
-    with Path(path).expanduser().open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _is_simulated(path: str) -> bool:
     """Whether this is one of our examples, or is marked as our simulators mark their files."""
     with unpacked(path) as file:
         is_marked = re.match(rb"(>.* simulated|.*\tsimulated\n.*\tyes)\n", file.read(1 << 16))
     return bool(is_marked) or Path(path).resolve().parent == example("").resolve()
+
+
+def _without_idle_examples(template: Template, namespace: dict[str, Any]) -> dict[str, Any]:
+    """The parameters. Once the user has set an input file, the optional examples that they left are dropped."""
+    given = {key: namespace[key] for key in template.options}
+    files = {
+        key: value[0] if isinstance(value, list) else value
+        for key, value in given.items()
+        if "Path" in template.options[key].kind and value
+    }
+    idle = [key for key, path in files.items() if isinstance(path, Path) and path.parent == example("")]
+    return given | {
+        key: None
+        for key in idle
+        if given.get("dataset") or (len(idle) < len(files) and not template.options[key].required)
+    }
 
 
 def _show(html: str) -> None:
@@ -67,32 +93,52 @@ class Report:
 
     def __init__(self, name: str, namespace: dict[str, Any]) -> None:
         self.name, self.template = name, read_template(name)
-        self.parameters = checked_parameters(self.template, {key: namespace[key] for key in self.template.options})
+        self.parameters = checked_parameters(self.template, _without_idle_examples(self.template, namespace))
+        show_progress()
+        rename_columns(self.parameters.get("columns", ""))
+        if dataset := self.parameters.get("dataset"):
+            for key, path in (
+                import_module("hybnb.datasets.public").dataset_files(name, dataset, self.parameters["source"]).items()
+            ):
+                if self.parameters[key]:
+                    raise InputError(f"--dataset brings its own --{key}. Give only one of the two.")
+                self.parameters[key] = str(path)
         namespace.update(self.parameters)
+        self.extra_figures: dict[str, Any] = {}
+        self.extra_tables: dict[str, pd.DataFrame] = {}
         self.simulated, self._figures = False, 0
         self._paths: dict[str, str] = {}
         for key, value in self.parameters.items():
             if "Path" in self.template.options[key].kind and value:
+                paths = [str(path) for path in files_in(value)]
                 self._paths |= (
-                    {f"{key} {k + 1}": path for k, path in enumerate(value)}
-                    if isinstance(value, list)
-                    else {key: value}
+                    {f"{key} {k + 1}": path for k, path in enumerate(paths)}
+                    if isinstance(value, list) or len(paths) != 1
+                    else {key: paths[0]}
                 )
-        self.inputs = {key: {"file": Path(path).name, "sha256": _checksum(path)} for key, path in self._paths.items()}
+        self.inputs = {key: {"file": Path(path).name, "sha256": checksum(path)} for key, path in self._paths.items()}
         if threads := self.parameters.get("threads"):
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-        show_progress()
+
+    def options_but(self, *names: str) -> dict[str, Any]:
+        """The parameters that concern the study itself, less some."""
+        return {name: value for name, value in self.parameters.items() if name not in (*_ABOUT_THE_RUN, *names)}
 
     def title(self, *, simulated: bool = False) -> None:
         """Show the heading and the input files. `simulated` is marked on every figure too; some
         files say so themselves.
         """
         self.simulated = simulated = simulated or any(map(_is_simulated, self._paths.values()))
-        files = "; ".join(f"{key}: {source['file']}" for key, source in self.inputs.items())
+        names = [f"{key}: {source['file']}" for key, source in self.inputs.items()]
+        files = "; ".join(names[:12]) + f"; and {len(names) - 12:,} more files" * (len(names) > 12)
         _show(
             f"<h1>{escape(self.template.title)}{' (simulated data)' * simulated}</h1><p "
             f"class='source'>{escape(files)}</p>"
         )
+
+    def heading(self, text: str) -> None:
+        """Show the heading of a section that is not always there."""
+        _show(f"<h2>{escape(text)}</h2>")
 
     def sentences(self, sentences: Iterable[str]) -> None:
         """Show a list of plain sentences."""
@@ -157,7 +203,7 @@ class Report:
         """Write the tables, `metrics.json`, and other `files`, each given as a name and a function that writes it."""
         runners = os.environ.get(STAGING_VARIABLE)
         with nullcontext(Path(runners)) if runners else staged(self.parameters["out"]) as folder:
-            for name, table in tables.items():
+            for name, table in {**tables, **self.extra_tables}.items():
                 write_table(table, folder / f"{name}.tsv")
             for name, write in (files or {}).items():
                 write(folder / name)
@@ -165,7 +211,7 @@ class Report:
             versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
             record = {
                 "report": self.name,
-                "figures": figures,
+                "figures": {**figures, **self.extra_figures},
                 "parameters": self.parameters,
                 "seed": self.parameters.get("seed"),
                 "versions": versions,
@@ -176,7 +222,9 @@ class Report:
         settings = [
             f"{key} = {value}"
             for key, value in self.parameters.items()
-            if key != "out" and "Path" not in self.template.options[key].kind and value not in (None, "")
+            if key not in ("out", "source")
+            and "Path" not in self.template.options[key].kind
+            and value not in (None, "")
         ]
         self.sentences(
             [

@@ -16,6 +16,7 @@ from typing import Any
 import nbformat
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 from papermill import PapermillExecutionError, execute_notebook
 
 from ..io.errors import InputError
@@ -55,9 +56,11 @@ def _execute(template: Template, parameters: dict[str, Any], staging: Path) -> A
                 shutdown_kernel="immediate",
             )
     except PapermillExecutionError as error:
-        if error.ename == InputError.__name__:
-            raise InputError(error.evalue) from None
+        if expected := {kind.__name__: kind for kind in (InputError, OSError, MemoryError)}.get(error.ename):
+            raise expected(error.evalue) from None
         raise
+    except DeadKernelError:
+        raise OSError("The report's process was killed, perhaps for want of memory") from None
     notebook.metadata.pop("papermill")
     for cell in notebook.cells:  # timings and progress belong to the terminal, not to the result
         cell.metadata = nbformat.from_dict({"tags": cell.metadata.get("tags", [])})

@@ -110,7 +110,7 @@ class PDNN(_Formula):
 
     def _start(self, described: Array, curve: Array) -> Array:
         binding = np.r_[np.full(16, 0.1), np.sin(np.pi * (np.arange(_PLACES) + 0.5) / _PLACES)]
-        return np.r_[binding, curve[1] + 1.2, binding, curve[0] + 1, curve[0] - 0.7]
+        return np.hstack([binding, curve[1] + 1.2, binding, curve[0] + 1, curve[0] - 0.7])
 
     def _formula(self, described: Array, parameters: Array) -> tuple[Array, Array]:
         logs, slopes = [], []

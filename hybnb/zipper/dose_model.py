@@ -241,6 +241,7 @@ class DoseModel(Model):
         return result.join(concentrations(sets, self.reader_)).assign(brightness=np.exp(shifts))
 
     def _try_out(self) -> None:
+        self.reader_["errors"] = np.array(self.reader_["errors"], float).reshape(7, 3)
         with warnings.catch_warnings(action="ignore"):
             self.infer_concentration(
                 pd.DataFrame({"array": ["a"], "transcript": "t", "sequence": "ACGT" * 6, "intensity": 100.0})

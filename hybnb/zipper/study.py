@@ -7,6 +7,7 @@ __all__ = ['LABELS', 'MODELS', 'concentration_scores', 'ZipperStudy', 'study_spi
 
 # %% ../../nbs/4_zipper/08_study.ipynb #1bda9f9c
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -85,6 +86,36 @@ def _held_out(model: DoseModel, table: pd.DataFrame, out: Array) -> tuple[DoseMo
     return fitted, pd.Series(fitted.predict(test), np.flatnonzero(out)), found.assign(true_pM=truth.to_numpy())
 
 
+def _in_portions(samples: Any) -> Iterator[pd.DataFrame]:
+    """The samples' readings; a few arrays at a time, if a table has a column for each."""
+    needed, parts = ["array", "transcript", "sequence", "intensity"], [samples]
+    if (
+        isinstance(samples, pd.DataFrame)
+        and list(samples.columns[:2]) == needed[1:3]
+        and not {"array", "intensity"} & set(samples)
+    ):
+        step = 2_000_000 // len(samples) + 1
+        parts = [
+            samples.iloc[:, np.r_[0, 1, first : min(first + step, samples.shape[1])]]
+            for first in range(2, samples.shape[1], step)
+        ]
+    return (as_readings(part, needed) for part in parts)
+
+
+def _inferred(model: DoseModel, samples: Any, scale: bool | None) -> pd.DataFrame:
+    found, left_out = [], 0
+    for new in _in_portions(samples):
+        found.append(model.infer_concentration(new, scale))
+        left_out += int((~(new["intensity"] > 0)).sum())
+    table = pd.concat(found, ignore_index=True)
+    table.attrs = {
+        "unfamiliar": sum(map(bool, model.unfamiliar(new["sequence"]))),
+        "left_out": left_out,
+        "ignored": new.attrs["ignored"],
+    }
+    return table
+
+
 def concentration_scores(found: pd.DataFrame) -> dict[str, float]:
     """The error in doublings, and the intervals' coverage, for concentrations above 0."""
     present = found[found["true_pM"] > 0]
@@ -123,7 +154,8 @@ def study_spike_in(
     check_choice("use", use, MODELS)
     check_choice("method", method, ["gradient", "tempering"])
     (table, groups, left_out), models = _prepared(spikein, seed), _contestants(seed)
-    new = None if samples is None else as_readings(samples, ["array", "transcript", "sequence", "intensity"])
+    if samples is not None:
+        next(_in_portions(samples))  # so that a faulty file is refused before the long fits
     probe, sequences = pd.factorize(table["sequence"])
     tables = dict.fromkeys(models, table) | {
         "shuffled": table.assign(sequence=np.random.default_rng(seed).permutation(sequences)[probe])
@@ -157,7 +189,7 @@ def study_spike_in(
         three_out = pd.concat(
             _held_out(models[name], table, three)[2].assign(model=name) for name in ("zipper", "no_target_target")
         )
-        inferred = None if new is None else fitted[use].infer_concentration(new, scale)
+        inferred = None if samples is None else _inferred(fitted[use], samples, scale)
 
     held_out, scores = {}, {}
     for name, model in fitted.items():
@@ -174,13 +206,6 @@ def study_spike_in(
             "held_out_f": f,
             **concentration_scores(held_out[name]),
             "not_converged": sum(not each.converged_ for each in (model, *by_fold)),
-        }
-    if inferred is not None and new is not None:
-        notes = fitted[use].unfamiliar(new["sequence"])
-        inferred.attrs = {
-            "unfamiliar": sum(map(bool, notes)),
-            "left_out": int((~(new["intensity"] > 0)).sum()),
-            "ignored": new.attrs["ignored"],
         }
     return ZipperStudy(
         table,
