@@ -1515,6 +1515,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                    'hybnb/reporting/options.py')},
             'hybnb.reporting.page': { 'hybnb.reporting.page._as_mathml': ('6_reporting/page.html#_as_mathml', 'hybnb/reporting/page.py'),
                                       'hybnb.reporting.page.render_page': ('6_reporting/page.html#render_page', 'hybnb/reporting/page.py')},
+            'hybnb.reporting.reading_benchmarks': { 'hybnb.reporting.reading_benchmarks.cel_jobs': ( '6_reporting/reading_benchmarks.html#cel_jobs',
+                                                                                                     'hybnb/reporting/reading_benchmarks.py')},
             'hybnb.reporting.report': { 'hybnb.reporting.report.Report': ('6_reporting/report.html#report', 'hybnb/reporting/report.py'),
                                         'hybnb.reporting.report.Report.__init__': ( '6_reporting/report.html#report.__init__',
                                                                                     'hybnb/reporting/report.py'),

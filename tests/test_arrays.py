@@ -198,7 +198,7 @@ def test_faults_of_the_computer_leave_the_earlier_result(tmp_path, fault):
             os.kill(kernel, signal.SIGKILL)
         message = run.stderr.read()
     assert run.returncode in (1, 2) and "Traceback" not in message and not Path(f"/proc/{kernel}").exists()
-    assert sorted(os.listdir(tmp_path)) == ["metrics.json", "probes.tsv"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["metrics.json", "probes.tsv"]
     assert (tmp_path / "probes.tsv").read_text() == "earlier"
 
 

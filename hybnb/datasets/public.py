@@ -97,7 +97,7 @@ def _in_blocks(table: pd.DataFrame, column: str, size: int) -> pd.DataFrame:
 
 
 def _ecoli_probes(probes: Path, control: Path, treatment: Path, dh10b: Path) -> pd.DataFrame:
-    table = _raw_intensities(probes, dict.fromkeys([control, treatment], ["Raw.1", "Raw.3", "Raw.5"]))
+    table = _raw_intensities(probes, {path: ["Raw.1", "Raw.3", "Raw.5"] for path in (control, treatment)})
     once = _perfect(table, dh10b).drop_duplicates("probe", keep=False).set_index("probe")["start"]
     return _in_blocks(table.join(once, how="inner"), "start", 20_000)
 

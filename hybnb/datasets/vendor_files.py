@@ -50,7 +50,7 @@ def _tsv(table: pd.DataFrame, top: str = "", **columns: Any) -> bytes:
         name.replace("__", " "): table[value] if isinstance(value, str) and value in table else value
         for name, value in columns.items()
     }
-    return (top + pd.DataFrame(named, table.index).to_csv(sep="\t", index=False, lineterminator="\n")).encode()
+    return str(top + pd.DataFrame(named, table.index).to_csv(sep="\t", index=False, lineterminator="\n")).encode()
 
 
 def _sized(text: str, order: str = "<", width: int = 1) -> bytes:
@@ -120,7 +120,8 @@ def _affymetrix_designs(table: pd.DataFrame) -> dict[str, bytes]:
     (columns, rows), sets = table[["x", "y"]].max() + 1, list(table.groupby("transcript", sort=False))
     text, units = f"[CDF]\nVersion=GC3.0\n\n[Chip]\nRows={rows}\nCols={columns}\n", []
     for k, (name, cells) in enumerate(sets):
-        text += f"\n[Unit{k}]\nName=NONE\n\n[Unit{k}_Block1]\nName={name}\nNumCells={len(cells)}\nCellHeader=X\tY\tPBASE\tTBASE\n"
+        text += f"\n[Unit{k}]\nName=NONE\n\n"
+        text += f"[Unit{k}_Block1]\nName={name}\nNumCells={len(cells)}\nCellHeader=X\tY\tPBASE\tTBASE\n"
         text += "".join(f"Cell{n}={cell.x}\t{cell.y}\tA\tT\n" for n, cell in enumerate(cells.itertuples(), 1))
         block = struct.pack("<HBIIIIB", 1, 1, len(cells), 1, len(cells), k, 1) + struct.pack(
             "<IIBBII64s", len(cells), len(cells), 1, 1, 0, 0, name.encode()

@@ -159,7 +159,7 @@ def _command_console_cel(content: bytes) -> pd.DataFrame:
             (first, next_set), name, _ = cursor.numbers("2I"), cursor.text(2), _parameters(cursor)
             kinds = [(cursor.text(2), *cursor.numbers("BI"))[1] for _ in range(cursor.number())]
             count, cursor.at = cursor.number(), first
-            values = cursor.records(["i1", "u1", "i2", "u2", "i4", "u4", "f4"][kinds[0]], count * len(kinds))
+            values = cursor.records(["i1", "u1", "i2", "u2", "i4", "u4", "f4"][int(kinds[0])], count * len(kinds))
             if name == "Intensity":
                 channels["intensity" + f"_{channel}" * (groups > 1)] = values
             elif name in places:

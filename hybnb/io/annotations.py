@@ -20,7 +20,8 @@ from .sequences import is_path
 # %% ../../nbs/1_io/15_annotations.ipynb #8f6a9f7d
 _UCSC_REPEAT = r"(\d+\t){4,5}[^\t]+\t\d+\t\d+\t-?\d+\t[+-]\t"
 _REPEAT_MASKER = r"\d+\t([\d.]+\t){3}[^\t]+\t\d+\t\d+\t\(\d+\)\t[+C]\t"
-_ERV = r"H?ERV|LTR\d|MLT|MST|THE1|PABL|HUERS|LOR1|Harlequin|PRIMA|MER(4|9|11|21|3[149]|4[189]|5[01247]|6[15678]|7[02-467]|8[3479]|9[025]|101|110)(?!\d)"
+_ERV = r"H?ERV|LTR\d|MLT|MST|THE1|PABL|HUERS|LOR1|Harlequin|PRIMA"
+_ERV += r"|MER(4|9|11|21|3[149]|4[189]|5[01247]|6[15678]|7[02-467]|8[3479]|9[025]|101|110)(?!\d)"
 _FAMILIES = {
     "Alu": r"(SINE[/|:])?(Alu|F[LR]?AM)",
     "L1": r"(LINE[/|:])?(L1|HAL1|LINE-?1)",

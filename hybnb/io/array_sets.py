@@ -46,7 +46,7 @@ def read_sheet(path: Any) -> pd.DataFrame:
 
 
 def _in_sheet(paths: list[Path], sheet: pd.DataFrame, source: object) -> dict[Path, str]:
-    named = {}
+    named: dict[Path, str] = {}
     for row in sheet.drop_duplicates(["file", "sample"]).itertuples():
         stem = re.sub(_ENDINGS, "", re.split(r"[/\\]", row.file)[-1]).lower()
         exact = [path for path in paths if re.sub(_ENDINGS, "", path.name).lower() == stem]
