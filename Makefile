@@ -34,6 +34,7 @@ METHYL := data/methylation
 HM450 := --positions $(METHYL)/hm450_probes.hg19.bed.gz --repeats $(METHYL)/rmsk_Alu_L1.chr21_22.hg19.bed.gz --genes $(METHYL)/refGene.chr21_22.hg19.bed.gz --cpgs $(METHYL)/cpg_sites.chr21_22.hg19.bed.gz
 EPIC := $(METHYL)/epic_only_probes_partial.chr18_21_22.hg19.bed.gz
 COLON := $(METHYL)/epic_colon_GSE199057.chr18_21.betas.tsv.gz
+H1 := --profile $(METHYL)/wgbs_H1_at_hm450_sites.chr21.betas.tsv.gz $(HM450) --validation $(METHYL)/wgbs_H1.chr21.hg19.bedGraph.gz
 COMMA := ,
 ONLY := %
 
@@ -56,13 +57,15 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA; 
 	$(call report,methylation_brain,methylation --profile $(METHYL)/hm450_brain_GSE59685.chr22.betas.tsv.gz $(HM450) --evaluated 20)
 	$(call report,methylation_colon,methylation --profile $(COLON) $(HM450) --positions $(EPIC) --evaluated 24)
 	$(call report,methylation_epic,methylation --profile $(COLON) $(HM450) --validation $(COLON) --validation-positions $(EPIC) $(METHYL)/hm450_probes.hg19.bed.gz --evaluated 6 --compare hybnb$(COMMA)nearest$(COMMA)remp --windows "")
-	$(call report,methylation_h1,methylation --profile $(METHYL)/wgbs_H1_at_hm450_sites.chr21.betas.tsv.gz $(HM450) --validation $(METHYL)/wgbs_H1.chr21.hg19.bedGraph.gz)
+	$(call report,methylation_h1,methylation $(H1))
 	$(call report,difficulty,difficulty --sequences data/motifs/tompa_sequences.fa.gz --sites data/motifs/tompa_sites.tsv.gz --scores ../data/tompa/scores.tsv data/motifs/one_tool_scores.tsv.gz)
+	$(call report,sweep_length,sweep design --reference data/sequences/arabidopsis_cyp_cds.fa.gz --grid length=20$(COMMA)25$(COMMA)35$(COMMA)50$(COMMA)60$(COMMA)70$(COMMA)100$(COMMA)150)
+	$(call report,sweep_window,sweep methylation $(H1) --compare hybnb$(COMMA)remp --windows "" --grid window=200$(COMMA)500$(COMMA)1000$(COMMA)2000)
 	$(call report,benchmark,benchmark)
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.
 define report
-	$(if $(filter $(ONLY),$(1)),(cd out && $(HYBNB) $(2) --out $(1)) && mkdir -p reports/$(1) && cp out/$(1)/report.html out/$(1)/report.ipynb out/$(1)/metrics.json reports/$(1))
+	$(if $(filter $(ONLY),$(1)),(cd out && $(HYBNB) $(2) --out $(1)) && mkdir -p reports/$(1) && cp out/$(1)/report.* out/$(1)/metrics.json $(if $(filter sweep%,$(1)),out/$(1)/summary.tsv) reports/$(1))
 endef
 
 constraints:  ## Pin the development environment anew (needs uv)
@@ -91,7 +94,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.base: EXTRAS :=
-$(VENV)/.dev: EXTRAS := [dev,peers]
+$(VENV)/.dev: EXTRAS := [dev,peers,cluster]
 $(VENV)/.lab: EXTRAS := [lab]
 $(VENV)/.base $(VENV)/.dev $(VENV)/.lab: settings.ini setup.py constraints.txt | $(BIN)/python
 	@echo "Installing hybnb$(EXTRAS) into $(VENV); this takes a minute or two."

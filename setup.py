@@ -13,7 +13,7 @@ setup(
     version=settings["version"],
     description=settings["description"],
     install_requires=settings["requirements"].split(),
-    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("peers", "dev", "lab")},
+    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("peers", "dev", "lab", "cluster")},
     entry_points={"console_scripts": settings["console_scripts"].split()},
     packages=[*find_packages(include=["hybnb*"]), *shipped],
     package_dir={"hybnb": "hybnb", **shipped},

@@ -48,5 +48,6 @@ _PUBLIC = {
     "io.array_sets": ["read_arrays"],
     "preprocessing.normalization": ["normalize_arrays"],
     "reporting.runner": ["run_report"],
+    "reporting.sweeps": ["run_sweep"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach("hybnb", submod_attrs=_PUBLIC)

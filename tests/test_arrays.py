@@ -243,3 +243,29 @@ def test_public_tables_are_rebuilt(real_data, tmp_path, monkeypatch, report, nam
     monkeypatch.setenv("HYBNB_CACHE", str(tmp_path))
     built = read_table(next(iter(dataset_files(report, name, real_data / "origin").values())))
     pd.testing.assert_frame_equal(built, read_table(real_data / f"{table}.tsv.gz")[list(built)], check_dtype=False)
+
+
+def test_resaved_files_and_designs_that_do_not_belong(tmp_path):
+    def changed(name, *edits):
+        text = example(name).read_text()
+        for old, new in edits:
+            assert old in text
+            text = text.replace(old, new)
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    for name, edits in {
+        "nimblegen_532.pair": [("\t", ";")],
+        "genepix.gpr": [("Median", "Mean"), ("\t", ",")],
+        "agilent_one_colour.txt": [("FEATURES", '"FEATURES"'), ("\tgene_", '\t"gene_')],
+    }.items():
+        found, clean = (read_array(path).filter(like="intensity") for path in (changed(name, *edits), example(name)))
+        assert found.equals(clean)
+    renamed = changed("geo_platform.txt", ("probe_", "other_"))
+    for array, design in (("affymetrix_text.CEL", example("nimblegen.ndf")), ("agilent_one_colour.txt", renamed)):
+        with pytest.raises(InputError, match="none of the features"):
+            read_array(example(array), design)
+    with pytest.raises(InputError, match="channel 635"):
+        read_arrays(example("nimblegen_532.pair"), example("nimblegen.ndf"), channel=635)
+    red = read_arrays(example("genepix.gpr"), example("agilent_design.txt"), channel="red")
+    assert red.counts["saturated spots"] == 0

@@ -12,6 +12,7 @@ from hybnb.difficulty.conservation import relative_entropy
 from hybnb.difficulty.findings import difficulty_findings, difficulty_metrics, plot_checks
 from hybnb.difficulty.model import bootstrap_picks, shuffled_fits
 from hybnb.difficulty.study import study_difficulty
+from hybnb.io.motif_sets import read_scores
 from hybnb.reporting.timing import MissingPeerError, run_r
 from hybnb.selection.best_subset import best_subset
 from hybnb.selection.box_cox import fit_box_cox
@@ -155,3 +156,14 @@ def test_the_command(tmp_path):
     assert datasets["left_out"][:3].tolist() == ["it has no sites", "it has no score", ""]
     estimate = DifficultyModel.load(tmp_path / "model.hybnb").predict(features[1:2])[0]
     assert datasets["low"][1] < datasets["predicted"][1] == pytest.approx(estimate)
+
+
+def test_scores_are_matched_by_name_and_checked(rng):
+    features = pd.DataFrame(rng.normal(size=(20, 2)), [f"set_{k}" for k in range(20)], ["a", "b"])
+    scores = features["a"] / 10 + rng.normal(0, 0.01, 20)
+    model = DifficultyModel().fit(features, scores.sort_values())
+    assert model.cv_r2_ > 0.9 and abs(model.predict({"a": 1, "b": 0, "species": "fly"})[0] - 0.1) < 0.02
+    with pytest.raises(InputError, match="'sequences': 7 is no nCC"):
+        read_scores(pd.DataFrame({"dataset": ["a"], "MEME": 0.4, "sequences": 7}), "nCC")
+    with pytest.raises(InputError, match="repeats an earlier site"):
+        dataset_features(SEQUENCES, pd.concat([SITES, SITES]))

@@ -67,9 +67,15 @@ def bootstrap_picks(X: Array, y: Array, groups: Array, count: int, seed: int) ->
         np.mean([best_subset(X[some], y[some]).subset >> np.arange(X.shape[1]) & 1 for some in drawn], axis=0)
     )
 
-# %% ../../nbs/4_difficulty/04_model.ipynb #197eeb34
-def _as_features(X: Any) -> pd.DataFrame:
-    table = pd.DataFrame(X).drop(columns=["dataset", "group"], errors="ignore").rename(columns=str)
+# %% ../../nbs/4_difficulty/04_model.ipynb #0c4f48a2
+def _as_features(X: Any, wanted: list[str] | None = None) -> pd.DataFrame:
+    is_row = isinstance(X, pd.Series) or (isinstance(X, dict) and all(map(np.isscalar, X.values())))
+    table = (
+        pd.DataFrame([X] if is_row and wanted is not None else X)
+        .drop(columns=["dataset", "group"], errors="ignore")
+        .rename(columns=str)
+    )
+    table = table if wanted is None else table.filter(wanted)
     try:
         return table.astype(float)
     except (TypeError, ValueError) as error:
@@ -98,6 +104,14 @@ class DifficultyModel(Model):
                 f"Only {len(table)} data sets, {len(np.unique(groups))} of them unrelated, can be used. The "
                 f"fit needs at least {MIN_SETS}, {MIN_GROUPS} unrelated; thirty are better."
             )
+        names = pd.Index(X["dataset"]) if isinstance(X, pd.DataFrame) and "dataset" in X else table.index
+        if (
+            isinstance(y, pd.Series)
+            and y.index.is_unique
+            and not pd.api.types.is_numeric_dtype(names)
+            and names.isin(y.index).all()
+        ):
+            y = y[names]  # scores by name may come in another order
         values, y = table.to_numpy(), as_response(y, len(table), MIN_SETS)
         if not (1 <= table.shape[1] <= MAX_FEATURES and np.isfinite(values).all()):
             raise InputError(
@@ -131,7 +145,7 @@ class DifficultyModel(Model):
         outside the training data.
         """
         check_is_fitted(self)
-        require_columns(table := _as_features(X), self.predictors_, "The features")
+        require_columns(table := _as_features(X, self.predictors_), self.predictors_, "The features")
         chosen = table[self.predictors_]
         Z, predicted = (chosen.to_numpy() - self.centre_) / self.scale_, predict_linear(self.line_, chosen.to_numpy())
         stretch = np.sqrt(np.maximum((1 + ((Z @ self.inverse_) * Z).sum(axis=1)) / (1 + self.usual_leverage_), 1))

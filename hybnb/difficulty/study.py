@@ -22,7 +22,7 @@ from .features import FEATURES, features_of
 from .model import DifficultyModel, bootstrap_picks, shuffled_fits
 from .statistics import statistics_of
 from ..io.errors import InputError, check_choice
-from ..io.motif_sets import read_by_dataset, read_scores, read_sets, read_sites
+from ..io.motif_sets import STATISTIC, read_by_dataset, read_scores, read_sets, read_sites
 from ..io.sequences import check_unique, reverse_complement
 from ..learning.folds import group_numbers, joined_groups
 from ..runtime.kernels import Array
@@ -164,11 +164,17 @@ def study_difficulty(
     if features:
         labels, numbers, _ = read_by_dataset(features, "features")
         check_unique(labels["dataset"], features, "data set")
+        for name in numbers.columns.intersection(every["tool"].unique())[:1]:
+            raise InputError(
+                f"{name!r} is both a feature and a tool's score. Give the features and the scores in separate tables."
+            )
         own = numbers.drop(
             columns=[
                 name
                 for name in numbers
-                if name in X or name.lower() in ("score", statistic.lower(), "relative_entropy_corrected")
+                if name in X
+                or STATISTIC.fullmatch(name)
+                or name.lower() in ("score", statistic.lower(), "relative_entropy_corrected")
             ]
         ).set_axis(labels["dataset"])
         X, table, labelled = *(pd.concat([part, own], axis=1) for part in (X, table)), [*labelled, labels]

@@ -22,36 +22,58 @@ from .sample_tables import MAX_READINGS
 from ..runtime.kernels import Array
 from ..runtime.progress import progress
 
-# %% ../../nbs/1_io/21_array_sets.ipynb #27eef444
+# %% ../../nbs/1_io/21_array_sets.ipynb #cd01d65e
 _SHEET = {
-    "file": r"file(_?name)?|chip(_?id)?|array(_data_file)?|slide",
+    "file": r"file(_?name)?|array_data_file|chip(_?id)?|array|slide",
     "sample": r"sample(_?(name|id|description))?|source_name|name",
-}
+    "dye": "dye",
+}  # the best names first
 _ENDINGS = r"(?i)(\.(gz|txt|cel|pair|xys|gpr))+$"
 _COLOURS = {"green": "532", "cy3": "532", "red": "635", "cy5": "635"}
+
+
+def _wave(colour: object) -> str:
+    return _COLOURS.get(str(colour).lower(), str(colour).lower())
+
+
+def _channel_of(path: Path) -> str:
+    """NimbleGen writes a file for each colour, and says which in its name."""
+    found = re.findall(r"_(532|635)(?=[._])", path.name)
+    return str(found[0]) if found and str(array_kind(path)).startswith("NimbleGen") else ""
 
 
 def read_sheet(path: Any) -> pd.DataFrame:
     """A sample sheet's `file` and `sample`, and its other columns as text."""
     table = read_cells(path)
     found = {
-        ours: next((name for name in table if re.fullmatch(pattern, re.sub(r"\W+", "_", name.lower()))), None)
-        for ours, pattern in _SHEET.items()
+        ours: next(
+            (
+                name
+                for pattern in re.split(r"\|(?![^(]*\))", patterns)
+                for name in table
+                if re.fullmatch(pattern, re.sub(r"\W+", "_", name.lower()))
+            ),
+            None,
+        )
+        for ours, patterns in _SHEET.items()
     }
     if found["file"] is None:
         raise InputError(f"{path}: has no column 'file'. A sample sheet needs that, and should have 'sample'.")
     return table.drop(columns=[name for name in found.values() if name]).assign(
-        file=table[found["file"]], sample=table[found["sample"] or found["file"]]
+        file=table[found["file"]],
+        sample=table[found["sample"] or found["file"]],
+        dye=table[found["dye"]].map(_wave) if found["dye"] else "",
     )
 
 
 def _in_sheet(paths: list[Path], sheet: pd.DataFrame, source: object) -> dict[Path, str]:
     named: dict[Path, str] = {}
-    for row in sheet.drop_duplicates(["file", "sample"]).itertuples():
+    for row in sheet.drop_duplicates(["file", "sample", "dye"]).itertuples():
         stem = re.sub(_ENDINGS, "", re.split(r"[/\\]", row.file)[-1]).lower()
         exact = [path for path in paths if re.sub(_ENDINGS, "", path.name).lower() == stem]
+        found = exact or [path for path in paths if re.match(re.escape(stem) + r"[_.\s-]", path.name.lower())]
         if not (
-            found := exact or [path for path in paths if re.match(re.escape(stem) + r"[_.\s-]", path.name.lower())]
+            found := [path for path in found if not row.dye or _channel_of(path) in ("", row.dye)]
         ) or not named.keys().isdisjoint(found):
             raise InputError(
                 f"{source}, line {row.Index}: {row.file!r} names "
@@ -79,12 +101,10 @@ def holds_arrays(given: Any) -> bool:
     return any(map(array_kind, files_in(given)))
 
 
-def _channel_of(path: Path) -> str:
-    return [*re.findall(r"_(532|635)(?=[._])", path.name), ""][0]
-
-
 def _wanted_columns(features: pd.DataFrame, channel: str, path: Path) -> list[str]:
     names = [name for name in features if name.startswith("intensity")]
+    if len(names) == 1 and features.attrs["kind"] == "GenePix" and channel not in ("", "both", features.attrs["wave"]):
+        raise InputError(f"{path}: has only the channel {features.attrs['wave']}. Leave --channel out.")
     if len(names) == 1 or channel == "both" or features.attrs["kind"] == "GEO series matrix":
         return names
     if (wanted := f"intensity_{channel or '532'}") not in names:
@@ -131,15 +151,18 @@ def _probes(features: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, Array, di
 
 def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str = "") -> Arrays:
     """Read files or folders of one design. A design file among them is used, unless `design` is given."""
-    every, channel = files_in(given), _COLOURS.get(channel.lower(), channel.lower())
+    every, channel = files_in(given), _wave(channel)
     paths, designs = (
         [path for path in every if array_kind(path)],
         files_in(design) or [path for path in every if design_kind(path)],
     )
     rows, notes = None if sheet is None else read_sheet(sheet), []
-    if len(waves := {_channel_of(path) for path in paths} - {""}) > 1 and channel != "both":
-        paths = [path for path in paths if _channel_of(path) in ("", channel or "532")]
     names = {path: re.sub(_ENDINGS, "", path.name) for path in paths} if rows is None else _in_sheet(paths, rows, sheet)
+    colours = {path: _channel_of(path) for path in names}
+    if (len(waves := set(colours.values()) - {""}) > 1 or channel) and channel != "both":
+        names = {path: name for path, name in names.items() if colours[path] in ("", channel or "532")}
+    elif len(waves) > 1 and rows is not None and len(set(names.values())) < len(names):
+        names = {path: f"{name}_{colours[path]}" for path, name in names.items()}
     if not names:
         raise InputError(
             f"None of the {len(every)} files is an "
@@ -160,13 +183,20 @@ def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str 
             for each in designs:
                 joined = with_design(joined, read_design(each), path)
             probes, kept, counts = _probes(joined, path)
+            if counts["features without a sequence"] > 0.9 * len(kept):
+                notes.append(
+                    f"The design gives sequences for only {len(probes):,} of the "
+                    f"{len(kept):,} features. Check that it is this array's."
+                )
             counts |= {"flagged spots": 0, "saturated spots": 0}
         features = _lined_up(features, first, path, next(iter(names)))
-        flagged, saturated = (features[flag].to_numpy()[kept] for flag in ("flagged", "saturated"))
+        flagged = features["flagged"].to_numpy()[kept]
         for column in (wanted := _wanted_columns(features, channel, path)):
             values, is_geo = features[column].to_numpy(np.float32)[kept], features.attrs["kind"] == "GEO series matrix"
             at_top = values == max(np.nanmax(values, initial=0), 10_000)
-            full = (np.isin(values, (65535, 65536)) if is_geo else saturated) | (at_top & (at_top.sum() >= 3))
+            full = (
+                np.isin(values, (65535, 65536)) if is_geo else features["saturated" + column[9:]].to_numpy()[kept]
+            ) | (at_top & (at_top.sum() >= 3))
             counts["flagged spots"], counts["saturated spots"] = (
                 counts["flagged spots"] + flagged.sum(),
                 counts["saturated spots"] + (full & ~flagged).sum(),

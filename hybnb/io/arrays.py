@@ -89,7 +89,7 @@ def read_design(path: PathLike) -> pd.DataFrame:
             table = read_kind(as_text(content, path)[0], str(kind), path)
         else:
             table = read_records(path)[["id", "sequence"]] if is_fasta(content) else _plain_design(content, path)
-    table.attrs["source"] = str(path)
+    table.attrs |= {"source": str(path), "kind": kind}
     return _with_clean_sequences(table, path)
 
 
@@ -104,16 +104,27 @@ def _with_clean_sequences(table: pd.DataFrame, source: object) -> pd.DataFrame:
     return table
 
 
+_PLACED_BY = {
+    "CDF or bpmap": "CEL",
+    "Affymetrix probe table": "CEL",
+    "NimbleGen ndf": "NimbleGen",
+    "GAL": "GenePix",
+}  # places mean nothing across vendors
+
+
 def with_design(features: pd.DataFrame, design: pd.DataFrame, path: object) -> pd.DataFrame:
     """The features with what a design says of them."""
     source, grid, is_cel = design.attrs.get("source", "The design"), ["block", "row", "column"], "outlier" in features
-    if keys := next(
-        (
-            names
-            for names in (grid, ["x", "y"])
-            if set(names) <= set(design) & set(features) and features[names].notna().all(axis=None)
-        ),
-        None,
+    same_vendor = features.attrs["kind"].startswith(_PLACED_BY.get(design.attrs["kind"], ""))
+    if same_vendor and (
+        keys := next(
+            (
+                names
+                for names in (grid, ["x", "y"])
+                if set(names) <= set(design) & set(features) and features[names].notna().all(axis=None)
+            ),
+            None,
+        )
     ):
         design = design.drop_duplicates(keys)
         rows = pd.MultiIndex.from_frame(design[keys].astype(float)).get_indexer(
@@ -125,18 +136,29 @@ def with_design(features: pd.DataFrame, design: pd.DataFrame, path: object) -> p
             if "id" in features and "id" in design and not is_cel and (rows >= 0).any()
             else False
         )
-        if differ or (is_cel and (design.attrs.get("shape", shape) != shape or (rows >= 0).sum() < len(design))):
+        unnamed = (
+            features.attrs["kind"] == "NimbleGen xys"
+            and ((rows < 0) & ~features["flagged"]).sum() > (~features["flagged"]).sum() / 2
+        )
+        if (
+            differ
+            or unnamed
+            or (is_cel and (design.attrs.get("shape", shape) != shape or (rows >= 0).sum() < len(design)))
+        ):
             raise InputError(
                 f"{source}: is the design of another array than {path}: its size "
                 "or its probes' places differ. Give the right one."
             )
     else:
+        given = [theirs for theirs in design if theirs == "id" or theirs.startswith("name ")]
+        by_number = "id" not in features or all(
+            design[theirs].str.fullmatch(r"\d*").all() for theirs in given
+        )  # names that disagree outweigh numbers that fit
         names = [
             (theirs, ours)
-            for theirs in design
-            if theirs == "id" or theirs.startswith("name ")
+            for theirs in given
             for ours in ("id", "feature")
-            if ours in features and (ours == "id" or not features["id"].isin(design[theirs]).any())
+            if ours in features and (ours == "id" or by_number)
         ]
         found = [
             (design.drop_duplicates(theirs), theirs, ours)
@@ -170,8 +192,8 @@ def read_features(path: PathLike) -> pd.DataFrame:
     """A scanner's file as it stands."""
     if (kind := array_kind(path)) is None:
         raise InputError(
-            f"{path}: is no array file that hybnb knows. It reads CEL, NimbleGen pair and "
-            "xys, Agilent Feature Extraction, GenePix and GEO series matrices."
+            f"{path}: is no array file that hybnb knows. It reads CEL, NimbleGen pair and xys, Agilent "
+            "Feature Extraction, GenePix and GEO series matrices, but not as workbooks."
         )
     if kind == "GEO series matrix":
         samples = read_samples(path, repeats=True)
@@ -196,9 +218,18 @@ def read_features(path: PathLike) -> pd.DataFrame:
     table["flagged"] = table.get("flagged", False) | (
         ~np.isfinite(readings).all(axis=0) if kind != "GEO series matrix" else False
     )
-    table["saturated"] = table.get("saturated", False) | np.any(
-        [(values == 65535) | (values == 65536) for values in readings], axis=0
-    )
+    full = {
+        "saturated" + name[9:] * (kind != "GEO series matrix"): name for name in table if name.startswith("intensity")
+    }
+    for flag, name in full.items():
+        table[flag] = table.get(flag, False) | np.any(
+            [
+                (values == 65535) | (values == 65536)
+                for values in (readings if flag == "saturated" else [table[name].to_numpy()])
+            ],
+            axis=0,
+        )
+    table["saturated"] = np.any([table[flag].to_numpy() for flag in full], axis=0)
     table["control"] = table.get("control", False)
     table.attrs["kind"] = kind
     return table

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['RESULTS', 'DESIGNS', 'kind_of', 'read_kind', 'read_geml']
 
-# %% ../../nbs/1_io/19_scanner_tables.ipynb #286ca938
+# %% ../../nbs/1_io/19_scanner_tables.ipynb #75a1e5ea
+import csv
 import html
 import io
 import re
@@ -25,15 +26,16 @@ _CONTROLS = r"(?i)random|.*control.*|.*_code|empty|blank"
 class _Table:
     """The rows below the line that `header` finds, as text."""
 
-    def __init__(self, text: str, header: str, path: object) -> None:
+    def __init__(self, text: str, header: str, path: object, ragged: bool = False) -> None:
         start, self.path = next(re.finditer(header, text, re.MULTILINE | re.IGNORECASE)).start(), path
-        lines = text[start:].splitlines()
+        lines = text[start:].rstrip("\n").split("\n")
         first, widths = (
             text.count("\n", 0, start) + 1,
             np.array([line.count("\t") if line.strip() else -1 for line in lines]),
         )
         for k in np.flatnonzero(
-            (widths >= 0) & (widths < min(np.median(widths[widths >= 0]), lines[0].rstrip().count("\t")))
+            (widths >= 0)
+            & (widths < min(np.median(widths[widths >= 0]), 3 if ragged else lines[0].rstrip().count("\t")))
         )[:1]:
             raise InputError(
                 f"{path}, line {first + k}: has fewer cells than the other rows. Is the file cut off? Copy it again."
@@ -42,7 +44,8 @@ class _Table:
             io.StringIO("\n".join(lines)),
             sep="\t",
             dtype=object,
-            keep_default_na=False,
+            na_filter=False,
+            quoting=csv.QUOTE_NONE,
             skip_blank_lines=False,
             index_col=False,
         )
@@ -102,8 +105,10 @@ def _agilent(table: _Table) -> pd.DataFrame:
     flags = {
         "control": table.any_set("^controltype$"),
         "flagged": table.any_set("^([gr]isfeat(nonunif|popn)ol|ismanualflag)$"),
-        "saturated": table.any_set("^[gr]issaturated$"),
     }
+    flags |= _by_channel(
+        "saturated", {wave: table.any_set(f"^{colour}issaturated$") for wave, colour in colours.items()}
+    )
     names = {
         "id": table.text("probename"),
         "transcript": table.text("systematicname"),
@@ -131,27 +136,37 @@ def _spots(table: _Table) -> dict[str, Any]:
 
 
 def _genepix(table: _Table) -> pd.DataFrame:
-    waves = [found[1] for name in table.rows if (found := re.fullmatch(r"f(\w+) median", name))]
-    signals, backgrounds = ({wave: table.number(f"{kind}{wave} median") for wave in waves} for kind in "fb")
-    flags, full = table.number("flags"), parse_numbers(table.rows.filter(like="% sat"), table.path).ge(50).any(axis=1)
+    waves = [found[1] for name in table.rows if (found := re.fullmatch(r"f(\w+) (median|mean)", name))]
+    signals, backgrounds = (
+        {wave: table.number(f"{kind}{wave} median", f"{kind}{wave} mean") for wave in waves} for kind in "fb"
+    )
+    flags, full = (
+        table.number("flags"),
+        {
+            wave: parse_numbers(table.rows.filter(like=f"f{wave} % sat"), table.path).ge(50).any(axis=1)
+            for wave in waves
+        },
+    )
     columns = _by_channel("intensity", signals) | _by_channel("background", backgrounds) | _spots(table)
-    return table.having(
+    spots = table.having(
         x=table.number("x", "column"),
         y=table.number("y", "row"),
         **columns,
         flagged=None if flags is None else flags < 0,
-        saturated=full,
+        **_by_channel("saturated", full),
     )
+    spots.attrs["wave"] = waves[0]
+    return spots
 
 
 def _with(*names: str) -> str:
     """A pattern for a header line that has all these columns."""
-    return "^" + "".join(rf'(?=(?:[^\t\r\n]*\t)*?"?{name}"?[ ]*(?:\t|\r|$))' for name in names)
+    return "^" + "".join(rf"(?=(?:[^\t\n]*\t)*?{name}[ ]*(?:\t|$))" for name in names)
 
 
 RESULTS: dict[str, tuple[str, Callable[[_Table], pd.DataFrame]]] = {
     "Agilent": ("^FEATURES\t", _agilent),
-    "GenePix": (_with("Block", "Column", r"F\w+ Median"), _genepix),
+    "GenePix": (_with("Block", "Column", r"F\w+ (?:Median|Mean)"), _genepix),
     "NimbleGen pair": (_with("IMAGE_ID", "X", "Y", "PM"), _nimblegen),
     "NimbleGen xys": (_with("X", "Y", "SIGNAL", "COUNT"), _nimblegen),
 }
@@ -185,9 +200,18 @@ DESIGNS: dict[str, tuple[str, Callable[[_Table], pd.DataFrame]]] = {
 }
 
 
+def _tabbed(text: str) -> str:
+    """The text as the vendor wrote it, before a spreadsheet added quotation marks, or put commas or
+    semicolons for its tabs.
+    """
+    if text.count("\t", 0, 1 << 18) < 3:
+        text = re.sub(f'("[^"\n]*")|{max(",;", key=text[: 1 << 18].count)}', lambda found: found[1] or "\t", text)
+    return re.sub(r'"(?<![^\t\n]")([^\t\n]*)"(?![^\t\n])', r"\1", text)
+
+
 def kind_of(head: str, kinds: dict[str, Any]) -> str | None:
     """Which of some kinds a file is, by the first lines of its text."""
-    lines = "\n".join(line[:20_000] for line in head.splitlines()[:500])
+    lines = _tabbed("\n".join(line[:20_000] for line in head.splitlines()[:500]))
     return next(
         (name for name, (header, _) in kinds.items() if re.search(header, lines, re.MULTILINE | re.IGNORECASE)), None
     )
@@ -196,7 +220,14 @@ def kind_of(head: str, kinds: dict[str, Any]) -> str | None:
 def read_kind(text: str, kind: str, path: object) -> pd.DataFrame:
     """A result or a design, by line number."""
     header, convert = (RESULTS | DESIGNS)[kind]
-    return convert(_Table(text.replace("\r\n", "\n").replace("\r", "\n"), header[max(header.find("^"), 0) :], path))
+    return convert(
+        _Table(
+            _tabbed(text.replace("\r\n", "\n").replace("\r", "\n")),
+            header[max(header.find("^"), 0) :],
+            path,
+            kind == "GAL",
+        )
+    )
 
 
 def read_geml(text: str) -> pd.DataFrame:

@@ -12,12 +12,13 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
+from importlib.resources import files
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..io.errors import InputError, suggestion
-from .options import checked_parameters, read_template, report_names
-from ..runtime.progress import show_progress
+from .options import Template, checked_parameters, read_template, report_names
+from ..runtime.progress import progress, show_progress
 
 # %% ../../nbs/6_reporting/08_cli.ipynb #538b8d21
 _REPEATS: dict[str, dict[str, Any]] = {
@@ -32,59 +33,112 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
+def _add_report(commands: Any, template: Template) -> Any:
+    command = commands.add_parser(
+        template.path.stem, help=template.summary, description=template.summary, allow_abbrev=False
+    )
+    for option in template.options.values():
+        note = (
+            " (required)"
+            if option.required
+            else f" (default: {option.default})"
+            if option.default not in (None, "", [])
+            else ""
+        )
+        shape = {"Path": "FILE", "list[Path]": "FILE", "Paths": "FILE", "int": "N", "float": "X", "bool": "yes|no"}.get(
+            option.kind, "TEXT"
+        )
+        settings = dict(_REPEATS.get(option.kind, {}))
+        settings |= {"dest": option.name, "default": argparse.SUPPRESS, "help": (option.help + note).replace("%", "%%")}
+        command.add_argument(option.flag, metavar="DIR" if option.name == "out" else shape, **settings)
+        if "_" in option.name:  # as papermill spells it
+            settings["help"] = argparse.SUPPRESS
+            command.add_argument(f"--{option.name}", **settings)
+    return command
+
+
 def _parser() -> _Parser:
     parser = _Parser(prog="hybnb", description="Learn how a DNA array hybridizes.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"hybnb {version('hybnb')}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     demo = commands.add_parser("demo", help="Run the reports on simulated data.", allow_abbrev=False)
     demo.add_argument("--out", default="out/demo", metavar="DIR", help="folder for the results (default: out/demo)")
-    for name in report_names():
-        template = read_template(name)
-        command = commands.add_parser(name, help=template.summary, description=template.summary, allow_abbrev=False)
-        for option in template.options.values():
-            note = (
-                " (required)"
-                if option.required
-                else f" (default: {option.default})"
-                if option.default not in (None, "", [])
-                else ""
-            )
-            shape = {
-                "Path": "FILE",
-                "list[Path]": "FILE",
-                "Paths": "FILE",
-                "int": "N",
-                "float": "X",
-                "bool": "yes|no",
-            }.get(option.kind, "TEXT")
-            settings = dict(_REPEATS.get(option.kind, {}))
-            settings |= {
-                "dest": option.name,
-                "default": argparse.SUPPRESS,
-                "help": (option.help + note).replace("%", "%%"),
-            }
-            command.add_argument(option.flag, metavar="DIR" if option.name == "out" else shape, **settings)
-            if "_" in option.name:  # as papermill spells it
-                settings["help"] = argparse.SUPPRESS
-                command.add_argument(f"--{option.name}", **settings)
+    commands.add_parser("init", help="Copy the report notebooks and the example data out, for editing.").add_argument(
+        "folder", metavar="DIR"
+    )
+    sweeps = commands.add_parser("sweep", help="Run a report for many settings.").add_subparsers(
+        dest="report", metavar="REPORT", required=True
+    )
+    for template in map(read_template, report_names()):
+        _add_report(commands, template)
+        sweep = _add_report(sweeps, template).add_argument_group("the sweep")
+        sweep.add_argument(
+            "--grid",
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="NAME=A,B,C",
+            help="an option and its values; several give every combination",
+        )
+        sweep.add_argument(
+            "--sets", metavar="FILE", help="a table with a column for each option and a row for each run"
+        )
+        sweep.add_argument("--jobs", type=int, default=0, metavar="N", help="runs at once (default: one for each core)")
+        sweep.add_argument(
+            "--scheduler", default="", metavar="ADDRESS", help="a Dask scheduler whose workers do the runs"
+        )
     return parser
 
 
-def _run(arguments: Sequence[str]) -> str:
+def _init(folder: str) -> tuple[str, int]:
+    """Copy what is not there yet."""
+    for package, place in (
+        ("hybnb.templates", Path(folder).expanduser()),
+        ("hybnb.examples", Path(folder, "data").expanduser()),
+    ):
+        place.mkdir(parents=True, exist_ok=True)
+        for file in Path(str(files(package))).glob("[!_.]*.*"):
+            if (place / file.name).exists():
+                progress(f"{place / file.name} is there already, and stays as it is")
+            else:
+                (place / file.name).write_bytes(file.read_bytes())
+    return f"Done. Open a notebook in {folder} with Jupyter; the examples are in its folder data.", 0
+
+
+def _sweep(report: str, grid: list[str], **given: Any) -> tuple[str, int]:
+    axes = {name: values for name, _, values in (item.partition("=") for item in grid) if values}
+    if len(axes) < len(grid):
+        raise InputError("Each --grid needs another option, and its values, as in --grid length=25,50.")
+    status = import_module("hybnb.reporting.sweeps").run_sweep(report, axes, **given)["status"]
+    failed = int((status == "failed").sum())
+    return (
+        f"{f'{failed} of {len(status)} runs failed' if failed else 'Done'}. "
+        f"Open {Path(given.get('out', 'out'), 'report.html')}",
+        min(failed, 1),
+    )
+
+
+def _run(arguments: Sequence[str]) -> tuple[str, int]:
     known, unknown = _parser().parse_known_args(arguments or ["--help"])
     given = vars(known)
     command = given.pop("command")
     if unknown:
-        flags = ["--out"] if command == "demo" else [option.flag for option in read_template(command).options.values()]
+        flags = (
+            ["--out"] * (command == "demo")
+            if command in ("demo", "init")
+            else [option.flag for option in read_template(given.get("report", command)).options.values()]
+        )
         word = unknown[0].partition("=")[0]
         raise InputError(f"{command} has no option {word}.{suggestion(word, flags)} See `hybnb {command} --help`.")
     show_progress()
+    if command in ("init", "sweep"):
+        return _init(**given) if command == "init" else _sweep(**given)
     if command == "demo":
         runs = import_module("hybnb.reporting.demo").run_demo(**given)
     else:
         values = checked_parameters(read_template(command), given)
         runs = [import_module("hybnb.reporting.runner").run_report(command, **values)]
-    return "\n  then ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs)
+    return "Done. Open " + "\n  then ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs), 0
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -92,7 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if arguments is None:  # run as a command, where being told to stop is an interruption too
         signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        print(f"Done. Open {_run(sys.argv[1:] if arguments is None else arguments)}")
+        message, status = _run(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:
         print(f"hybnb: {error}", file=sys.stderr)
         return 2
@@ -102,4 +156,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         print("hybnb: interrupted. Any earlier result is unchanged.", file=sys.stderr)
         return 128 + signal.SIGINT
-    return 0
+    print(message)
+    return status

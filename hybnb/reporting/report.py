@@ -27,10 +27,10 @@ from matplotlib.figure import Figure
 
 from ..io.cells import rename_columns
 from ..io.errors import InputError
-from ..io.files import example, files_in, unpacked
+from ..io.files import example, unpacked
 from ..io.tables import write_table
 from .options import Template, checked_parameters, read_template
-from .results import STAGING_VARIABLE, checksum, staged
+from .results import STAGING_VARIABLE, fingerprints, input_paths, staged
 from .searchable import searchable_table
 from ..runtime.progress import show_progress
 
@@ -107,16 +107,8 @@ class Report:
         self.extra_figures: dict[str, Any] = {}
         self.extra_tables: dict[str, pd.DataFrame] = {}
         self.simulated, self._figures = False, 0
-        self._paths: dict[str, str] = {}
-        for key, value in self.parameters.items():
-            if "Path" in self.template.options[key].kind and value:
-                paths = [str(path) for path in files_in(value)]
-                self._paths |= (
-                    {f"{key} {k + 1}": path for k, path in enumerate(paths)}
-                    if isinstance(value, list) or len(paths) != 1
-                    else {key: paths[0]}
-                )
-        self.inputs = {key: {"file": Path(path).name, "sha256": checksum(path)} for key, path in self._paths.items()}
+        self._paths = input_paths(self.template, self.parameters)
+        self.inputs = fingerprints(self._paths)
         if threads := self.parameters.get("threads"):
             numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
 
@@ -211,6 +203,7 @@ class Report:
             versions = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
             record = {
                 "report": self.name,
+                "simulated": self.simulated,
                 "figures": {**figures, **self.extra_figures},
                 "parameters": self.parameters,
                 "seed": self.parameters.get("seed"),
