@@ -118,7 +118,7 @@ def _workers(runs: int, jobs: int, scheduler: str) -> Iterator[int]:
 
 
 def _run_all(name: str, todo: list[dict[str, Any]], jobs: int, scheduler: str) -> dict[str, str]:
-    failures = {}
+    failures: dict[str, str] = {}
     try:
         with _workers(len(todo), jobs, scheduler) as threads:
             tasks = (
