@@ -13,7 +13,7 @@ demo: $(VENV)/.base  ## Run the study on simulated data
 test: check-sync lint pytest notebooks  ## The checks that CI runs; set HYBNB_DATA to include the real data
 
 test-all: SELECTION :=
-test-all: test  ## Also the slow ones: whole studies on the real data
+test-all: test  ## Also the slow ones: the demo, a cluster, whole studies
 
 lab: $(VENV)/.lab  ## Open the notebooks
 	$(BIN)/jupyter lab nbs/index.ipynb

@@ -19,7 +19,7 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch, capsys):
 def test_the_manual_names_only_options_that_exist():
     flags = {option.flag for name in report_names() for option in read_template(name).options.values()}
     text = "".join((ROOT / page).read_text(encoding="utf-8") for page in ["README.md", "docs/commands.md"])
-    assert set(re.findall(r"--[a-z][A-Za-z-]+", text)) - flags <= {
+    assert set(re.findall(r"--[a-z][A-Za-z0-9-]+", text)) - flags <= {
         "--help",
         "--option",
         "--grid",

@@ -22,6 +22,7 @@ def figures(folder):
     return json.loads((folder / "metrics.json").read_text())["figures"]
 
 
+@pytest.mark.slow
 def test_the_demo_finds_what_was_planted(tmp_path):
     run = hybnb("demo", "--out", tmp_path)
     assert run.returncode == 0, run.stderr
@@ -64,10 +65,7 @@ def test_a_messy_table_with_awkward_names(tmp_path, family):
 
 @pytest.mark.parametrize(
     "name",
-    [
-        pytest.param(name, marks=[pytest.mark.slow] * (name in ("crosshyb", "ppbe", "methylation", "zipper")))
-        for name in report_names()
-    ],
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "audit")) for name in report_names()],
 )
 def test_plain_papermill_runs_a_report_as_it_stands(tmp_path, name):
     options = ["-p", "size", "0.01"] * (name == "benchmark")

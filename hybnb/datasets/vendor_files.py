@@ -87,6 +87,10 @@ def cel_files(table: pd.DataFrame) -> dict[str, bytes]:
     """The three kinds of CEL."""
     (columns, rows), masked = table[["x", "y"]].max() + 1, table.query("flagged")
     size, cells = f"Cols={columns}\nRows={rows}\n", np.zeros(len(table), "<f4,<f4,<i2")
+    size += (
+        "".join(f"GridCorner{corner}=0 0\n" for corner in ("UL", "UR", "LR", "LL"))
+        + "DatHeader=[0..65535]  simulated.1sq \nAlgorithm=Percentile\nAlgorithmParameters=Percentile:75\n"
+    )
     cells["f0"] = table["intensity"]
     text = _tsv(
         table,
@@ -104,7 +108,8 @@ def cel_files(table: pd.DataFrame) -> dict[str, bytes]:
     binary = (
         struct.pack("<5I", 64, 4, columns, rows, len(table))
         + _sized(size)
-        + bytes(8)
+        + _sized("Percentile")
+        + _sized("Percentile:75")
         + struct.pack("<4I", 2, 0, len(masked), 0)
         + cells.tobytes()
         + masked[["x", "y"]].to_numpy("<i2").tobytes()
