@@ -114,7 +114,11 @@ _PLACED_BY = {
 
 def with_design(features: pd.DataFrame, design: pd.DataFrame, path: object) -> pd.DataFrame:
     """The features with what a design says of them."""
-    source, grid, is_cel = design.attrs.get("source", "The design"), ["block", "row", "column"], "outlier" in features
+    source, grid, is_cel = (
+        design.attrs.get("source", "The design"),
+        ["block", "row", "column"],
+        features.attrs["kind"] == "CEL",
+    )
     same_vendor = features.attrs["kind"].startswith(_PLACED_BY.get(design.attrs["kind"], ""))
     if same_vendor and (
         keys := next(
@@ -160,10 +164,7 @@ def with_design(features: pd.DataFrame, design: pd.DataFrame, path: object) -> p
             for ours in ("id", "feature")
             if ours in features and (ours == "id" or by_number)
         ]
-        found = [
-            (design.drop_duplicates(theirs), theirs, ours)
-            for theirs, ours in sorted(names, key=lambda pair: pair[1] != "id")
-        ]
+        found = [(design.drop_duplicates(theirs), theirs, ours) for theirs, ours in names]
         choices = [(pd.Index(table[theirs]).get_indexer(features[ours]), table, ours) for table, theirs, ours in found]
         rows, design, _ = max(
             choices,
@@ -218,18 +219,10 @@ def read_features(path: PathLike) -> pd.DataFrame:
     table["flagged"] = table.get("flagged", False) | (
         ~np.isfinite(readings).all(axis=0) if kind != "GEO series matrix" else False
     )
-    full = {
-        "saturated" + name[9:] * (kind != "GEO series matrix"): name for name in table if name.startswith("intensity")
-    }
-    for flag, name in full.items():
-        table[flag] = table.get(flag, False) | np.any(
-            [
-                (values == 65535) | (values == 65536)
-                for values in (readings if flag == "saturated" else [table[name].to_numpy()])
-            ],
-            axis=0,
-        )
-    table["saturated"] = np.any([table[flag].to_numpy() for flag in full], axis=0)
+    flags = ["saturated" + name[9:] * (kind != "GEO series matrix") for name in table if name.startswith("intensity")]
+    for flag, values in zip(flags, readings, strict=True):
+        table[flag] = table.get(flag, False) | (values == 65535) | (values == 65536)
+    table["saturated"] = np.any([table[flag].to_numpy() for flag in flags], axis=0)
     table["control"] = table.get("control", False)
     table.attrs["kind"] = kind
     return table
