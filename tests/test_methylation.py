@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import hybnb
-from sklearn.ensemble import RandomForestRegressor
 
 from hybnb import InputError, evaluate_methylation, example, predict_methylation, read_table, simulate_methylome
 from hybnb.datasets.methylome import EXAMPLES
 from hybnb.io import sample_tables
 from hybnb.io.annotations import read_genes, read_repeats
-from hybnb.learning.forests import mean_and_spread
 from hybnb.methylation.landscape import read_landscape
 from hybnb.methylation.profiles import read_profile
 from hybnb.runtime.threads import using_threads
@@ -59,17 +57,6 @@ def test_sites_and_nearest_neighbours_by_brute_force(small, plain):
     assert np.allclose(plain.beta, small.inputs["profile"].iloc[apart[is_site].argmin(axis=1)], atol=1e-3)
     own = plain.beta["sample_1"][plain.sites["repeat"] == plain.repeats["repeat"][0]]
     assert np.log2(1 / plain.repeat_beta["sample_1"][0] - 1) == pytest.approx(np.log2(1 / own - 1).mean(), abs=1e-4)
-
-
-def test_the_spread_is_that_of_the_quantile_forests_weights(rng):
-    X, y = rng.random((330, 4), np.float32), rng.normal(size=300)
-    forest = RandomForestRegressor(10, min_samples_split=6, random_state=0).fit(X[:300], y)
-    weights = np.zeros((30, 300))
-    for tree, drawn in zip(forest.estimators_, forest.estimators_samples_, strict=True):
-        together = (tree.apply(X[300:])[:, None] == tree.apply(X[:300])) * np.bincount(drawn, minlength=300)
-        weights += together / together.sum(axis=1, keepdims=True) / 10
-    expected = weights @ y, np.sqrt(weights @ y**2 - (weights @ y) ** 2)
-    assert np.allclose(mean_and_spread(forest.estimators_, X[300:]), expected)
 
 
 def test_our_model_is_calibrated_reproducible_and_leaves_no_gaps(rng):

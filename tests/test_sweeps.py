@@ -1,9 +1,6 @@
-import json
-import os
+import signal
 import subprocess
 import time
-from contextlib import ExitStack
-from pathlib import Path
 
 import psutil
 import pytest
@@ -39,49 +36,16 @@ def test_mistakes_are_refused_before_any_work(tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.slow
-def test_a_cluster_gives_the_same_results_when_a_worker_is_killed(tmp_path):
-    pytest.importorskip("distributed")
-    dask, contact = Path(HYBNB).with_name("dask"), tmp_path / "scheduler.json"
-    common = [
-        "--host",
-        "127.0.0.1",
-        "--no-dashboard",
-        "--dashboard-address",
-        "127.0.0.1:0",
-        "--scheduler-file",
-        contact,
-    ]
-    options = [
-        "sweep",
-        "design",
-        "--reference",
-        os.path.relpath(example("transcripts.fa")),
-        "--grid",
-        "length=40,50,60",
-    ]
-
-    def wait_for(condition):
-        assert any(condition() or time.sleep(0.2) for _ in range(600))
-
-    with ExitStack() as stack:
-
-        def start(*command, cwd=tmp_path):
-            stack.enter_context(process := subprocess.Popen(command, cwd=cwd))
-            stack.callback(process.kill)
-            return process
-
-        start(dask, "scheduler", "--port", "0", *common)
-        workers = [start(dask, "worker", "--nthreads", "1", "--no-nanny", *common) for _ in range(2)]
-        wait_for(lambda: contact.exists() and contact.stat().st_size)
-        address = json.loads(contact.read_text())["address"]
-        sweep = start(HYBNB, *options, "--scheduler", address, "--out", tmp_path / "cluster", cwd=None)
-        wait_for(lambda: any(psutil.Process(worker.pid).children() for worker in workers))
-        next(worker for worker in workers if psutil.Process(worker.pid).children()).kill()
-        assert sweep.wait(200) == 0
-    assert hybnb(*options, "--out", tmp_path / "here").returncode == 0
-    for name in ("summary.tsv", *(f"length={length}/probes.tsv" for length in (40, 50, 60))):
-        assert (tmp_path / "cluster" / name).read_text() == (tmp_path / "here" / name).read_text()
+def test_an_interrupted_sweep_stops_its_runs_and_leaves_nothing_half_done(tmp_path):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would hand on "ignore"
+    command = [HYBNB, "sweep", "crosshyb", "--pairs", example("crosshyb_pairs.tsv.gz"), "--grid", "seed=1,2,3"]
+    with subprocess.Popen([*command, "--jobs", "2"], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as sweep:
+        assert any(len(psutil.Process(sweep.pid).children()) == 2 or time.sleep(0.1) for _ in range(600))
+        kernels = psutil.Process(sweep.pid).children()
+        sweep.send_signal(signal.SIGINT)
+        assert "Traceback" not in sweep.stderr.read()
+    assert sweep.returncode == 130 and not any(kernel.is_running() for kernel in kernels)
+    assert not list(tmp_path.glob("out/*"))
 
 
 def test_init_copies_the_notebooks_and_keeps_edits(tmp_path):

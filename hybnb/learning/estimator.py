@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MIN_ROWS', 'Model', 'as_response', 'UnfamiliarWarning', 'ranges_of', 'outside_ranges', 'warn_if_unfamiliar',
-           'standardized', 'reproducibly', 'openmp_threads']
+           'standardized', 'reproducibly']
 
 # %% ../../nbs/2_learning/02_estimator.ipynb #43c3438d
 import warnings
@@ -122,11 +122,4 @@ def _libraries() -> Any:
 def reproducibly() -> Iterator[None]:
     """Keep the matrix libraries to one thread, in a `with` block or a decorated function."""
     with _libraries().limit(limits=1, user_api="blas"):
-        yield
-
-
-@contextmanager
-def openmp_threads(count: int) -> Iterator[None]:
-    """Limit the threads of scikit-learn's compiled learners, for the calling thread."""
-    with _libraries().select(user_api="openmp").limit(limits=count):
         yield

@@ -73,14 +73,18 @@ def chosen_samples(result: Methylation, count: int) -> Array:
     return np.arange(count) * len(result.profile.samples) // count
 
 
-def held_out(result: Methylation, models: Sequence[str], samples: Array, settings: Settings) -> pd.DataFrame:
-    """The held-out predictions of the profiled CpGs in repeats."""
+def held_out(
+    result: Methylation, models: Sequence[str], samples: Array, settings: Settings, reach: int = 0
+) -> pd.DataFrame:
+    """The held-out predictions of the profiled CpGs in repeats. With a `reach` beyond the window, the sites that it
+    brings in are there too.
+    """
     profile, own = result.profile, result.land.repeat_at(result.profile.keys)
     fold = np.where(own >= 0, result.land.repeats.index[own] % 5, -1)
 
     def without(k: int) -> pd.DataFrame:
         rest, rows = profile.take(fold != k), np.flatnonzero(fold == k)
-        rows = rows[Gaps.around(profile.keys[rows], rest.keys).within(rest.keys, settings.window) >= 2]
+        rows = rows[Gaps.around(profile.keys[rows], rest.keys).within(rest.keys, max(settings.window, reach)) >= 2]
         rows = rows[:: len(rows) // _MOST_SITES + 1]
         return _long_table(
             result, rest, profile.keys[rows], own[rows], profile.betas[rows][:, samples], samples, models, settings
@@ -150,16 +154,19 @@ def evaluate_methylation(
         check_choice("model", model, MODELS)
     return scores(held_out(result, models, chosen_samples(result, samples), result.settings))
 
-# %% ../../nbs/4_methylation/10_evaluation.ipynb #fef57aa7
-def by_window(result: Methylation, models: Sequence[str], windows: Sequence[int]) -> pd.DataFrame:
-    """The scores, and the number of `sites` that could be predicted, for each window."""
+# %% ../../nbs/4_methylation/10_evaluation.ipynb #f13d6195
+def by_window(result: Methylation, models: Sequence[str], windows: Sequence[int], known: pd.DataFrame) -> pd.DataFrame:
+    """The scores, and the number of `sites` that could be predicted, for each window. `known` is a `held_out` table
+    that reaches as far as the widest.
+    """
     first, land = np.array([0]), result.land
     widest = held_out(
         result,
-        [model for model in models if model in (OURS, "nearest")],
+        ["nearest"] * ("nearest" in models),
         first,
-        result.settings._replace(window=max(windows)),
+        result.settings._replace(window=max(*windows, result.settings.window)),
     )
+    widest = widest.join(known[known["sample"] == result.profile.samples[0]].filter(like=OURS).reset_index(drop=True))
     owners, tables = land.repeat_at(land.cpgs), []
     reach = pd.Series(
         nearest(Gaps.around(land.cpgs[owners >= 0], result.profile.keys), result.profile.keys, 2)[1][:, 1],

@@ -10,41 +10,28 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.neural_network import MLPRegressor
 
-from ..learning.estimator import openmp_threads, standardized
+from ..learning.estimator import standardized
+from ..learning.forests import predict_forest
+from ..learning.growing import Rules
+from ..learning.many_trees import boost_trees
 from .site_features import FAMILY, FROM_3, FROM_5
 from ..runtime.kernels import Array
 
 # %% ../../nbs/4_methylation/07_learners.ipynb #936a8a74
 class Boosted:
-    """Boosted trees. The features are cut into bins beforehand, since scikit-learn is slow to do that with weights."""
+    """Boosted trees that start from the mean."""
 
     def __init__(self, X: Array, y: Array, weights: Array | None, trees: int, seed: int, leaves: int = 24) -> None:
-        some = np.sort(X[:: len(X) // 5000 + 1], axis=0)
-        self.edges = [np.unique(column[np.linspace(0, len(column) - 1, 126).astype(int)]) for column in some.T]
-        settings = {
-            "max_iter": trees,
-            "learning_rate": min(8 / trees, 0.15),
-            "max_leaf_nodes": leaves,
-            "min_samples_leaf": 30,
-            "l2_regularization": 10,
-            "max_bins": 128,
-        }
-        with openmp_threads(1):
-            self.model = HistGradientBoostingRegressor(
-                **settings, max_features=0.3, early_stopping=False, random_state=seed
-            ).fit(self._binned(X), y, weights)
-
-    def _binned(self, X: Array) -> Array:
-        return np.column_stack(
-            [np.searchsorted(edges, column, "right") for edges, column in zip(self.edges, X.T, strict=True)]
-        ).astype(float)
+        rules, self.mean = (
+            Rules(int(np.ceil(0.3 * X.shape[1])), min_leaf=30, max_leaves=leaves, ridge=10.0),
+            np.average(y, weights=weights),
+        )
+        self.forest = boost_trees(X, y - self.mean, trees, min(8 / trees, 0.15), rules, seed, weights=weights)
 
     def predict(self, X: Array) -> Array:
-        with openmp_threads(1):
-            return np.asarray(self.model.predict(self._binned(X)), np.float32) if len(X) else np.empty(0, np.float32)
+        return np.asarray(self.mean + predict_forest(self.forest, X), np.float32)
 
 
 class Network:

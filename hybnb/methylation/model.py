@@ -18,6 +18,7 @@ from .learners import Boosted, Network, PlaceEffects, blend
 from .neighbours import Fading, Gaps
 from .profiles import Profile
 from .site_features import site_features
+from ..runtime.cluster import share_out
 from ..runtime.kernels import Array
 from ..runtime.threads import thread_map
 
@@ -60,16 +61,15 @@ _LEVELS = np.linspace(0, 1, 11)
 
 class _Departures:
     def __init__(self, profile: Profile, mean: Array, in_repeat: Array, gaps: Gaps, expected: Array) -> None:
-        self.betas, self.mean, self.expected, self.fadings = (
-            profile.betas,
+        self.mean, self.expected, self.fadings = (
             mean,
             expected,
             [Fading(gaps, profile.keys, scale) for scale in (150, 1000, 20_000)],
         )
         self.level, self.in_repeat = np.rint(mean * 10).astype(int), in_repeat
 
-    def of(self, sample: int) -> Array:
-        known = np.isfinite(away := self.betas[:, sample] - self.mean)
+    def of(self, betas: Array) -> Array:
+        known = np.isfinite(away := betas - self.mean)
         away, weights = np.nan_to_num(away), known * (1 + 10 * self.in_repeat)
         usual = np.bincount(self.level, away * weights, 11) / (np.bincount(self.level, weights, 11) + 20)
         give = 0.05 + self.mean * (1 - self.mean)  # a CpG near 0 or 1 has little room to move
@@ -153,7 +153,7 @@ def predict_ours(
     departures, pooled = _Departures(profile, mean, own >= 0, gaps, expected), rng.permutation(samples)[:40]
     truth, held_out, follower = profile.betas[rows][:, pooled].T, np.tile(expected, (len(pooled), 1)), None
     if samples > 1:
-        D = np.stack([departures.of(sample) for sample in pooled])
+        D = np.stack([departures.of(profile.betas[:, sample]) for sample in pooled])
         chosen = np.nonzero(
             np.isfinite(truth) & (rng.random(truth.shape) < weights * _POOLED / weights.sum() / len(pooled))
         )
@@ -177,7 +177,9 @@ def predict_ours(
     def roughness(sample: int) -> float:
         """How large a sample's own held-out errors are, with a pull towards the cohort's."""
         guess = (
-            expected[some] if follower is None else np.clip(expected[some] + follower.predict(trial.of(sample)), 0, 1)
+            expected[some]
+            if follower is None
+            else np.clip(expected[some] + follower.predict(trial.of(profile.betas[:, sample])), 0, 1)
         )
         missed, usual = np.abs(profile.betas[rows[some], sample] - guess) / unit[some], np.abs(ratios).mean() + 1e-9
         return float((np.nansum(missed) / usual + 20) / (np.isfinite(missed).sum() + 20))
@@ -212,15 +214,19 @@ def predict_ours(
     )
     result, departures = np.empty((3, samples, len(keys)), np.float32), _Departures(profile, mean, own >= 0, new, level)
 
-    def fill_in(sample: int) -> None:
-        beta = level if follower is None else np.clip(level + follower.predict(departures.of(sample)), 0, 1)
+    def predict_sample(task: tuple[Array, float]) -> Array:
+        betas, its_roughness = task
+        beta = level if follower is None else np.clip(level + follower.predict(departures.of(betas)), 0, 1)
         low, high = (
-            beta + rough[sample] * size * np.interp(beta, levels, limit)
+            beta + its_roughness * size * np.interp(beta, levels, limit)
             for limit in (np.minimum(below, 0), np.maximum(above, 0))
         )
-        result[:, sample] = beta, low.clip(0, 1), high.clip(0, 1)
+        return np.array([beta, low.clip(0, 1), high.clip(0, 1)], np.float32)
 
-    thread_map(fill_in, range(samples), "Predicting the samples")
+    for sample, values in share_out(
+        predict_sample, list(zip(profile.betas.T, rough, strict=True)), label="Predicting the samples"
+    ):
+        result[:, sample] = values
     return result.transpose(0, 2, 1), {
         "profiled_in_repeats": int((own >= 0).sum()),
         "learned_from": len(np.unique(rows)),

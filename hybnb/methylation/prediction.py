@@ -15,6 +15,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 
 from ..io.errors import InputError, check_choice
+from ..io.scheduler import on_cluster
 from ..learning.folds import check_seed
 from .builds import check_builds
 from .landscape import Landscape, is_among, read_landscape
@@ -131,6 +132,7 @@ def predict_methylation(
     trim: bool = False,
     tune: bool = False,
     seed: int = 0,
+    scheduler: str = "",
 ) -> Methylation:
     """Predict every CpG in a repeat that has at least two profiled CpGs within `window` bases. The options are those of
     `hybnb methylation`.
@@ -165,7 +167,8 @@ def predict_methylation(
             f"limit of {MAX_VALUES:,} values. Run fewer samples at a time."
         )
     progress(f"Predicting {len(keys):,} sites in {len(measured.samples):,} samples")
-    values, trained = run_model(model, land, measured, keys, owners, settings)
+    with on_cluster(scheduler):
+        values, trained = run_model(model, land, measured, keys, owners, settings)
     if model != OURS and np.isnan(values[0]).all():
         raise InputError(
             f"No family has {MIN_ROWS} profiled CpGs with two neighbours: too few for {model} "

@@ -6,25 +6,30 @@
 __all__ = ['GRIDS', 'PUBLISHED', 'MIN_ROWS', 'to_m', 'to_beta', 'remp_predictors', 'Settings', 'tuned', 'predict_published',
            'trimmed']
 
-# %% ../../nbs/4_methylation/05_remp.ipynb #76bb084e
+# %% ../../nbs/4_methylation/05_remp.ipynb #6b7ef951
+import threading
 import warnings
+from copy import deepcopy
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn import config_context
-from sklearn.ensemble import RandomForestRegressor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import ParameterGrid, RepeatedKFold, cross_val_predict
 from sklearn.svm import SVR, LinearSVR
 
 from ..learning.estimator import standardized
-from ..learning.forests import mean_and_spread
+from ..learning.forests import Forest, mean_and_spread, predict_forest
+from ..learning.growing import Rules
+from ..learning.many_trees import average_trees
 from .landscape import Landscape
 from .neighbours import Gaps, nearest
 from .profiles import Profile
+from ..runtime.cluster import share_out
 from ..runtime.kernels import Array
-from ..runtime.threads import thread_count, thread_map
+from ..runtime.threads import thread_map
 
 # %% ../../nbs/4_methylation/05_remp.ipynb #e19794a1
 def to_m(betas: Array) -> Array:
@@ -87,15 +92,25 @@ class Settings(NamedTuple):
     trees: int = 500
 
 
-def _learner(model: str, settings: Settings, **chosen: float) -> Any:
-    if model == "remp":
-        return RandomForestRegressor(
-            settings.trees, min_samples_split=6, random_state=settings.seed, n_jobs=thread_count(), **chosen
-        )
+def _forest(X: Array, y: Array, settings: Settings, max_features: float) -> Forest:
+    return average_trees(X, y, settings.trees, Rules(int(max_features), min_split=6), settings.seed)[0]
+
+
+class _LinearMachine(LinearSVR):
+    """Fits one at a time, since all of liblinear's threads share one seed."""
+
+    _TURN = threading.Lock()
+
+    def fit(self, X: Array, y: Array) -> Any:
+        with self._TURN:
+            return super().fit(X, y)
+
+
+def _machine(model: str, settings: Settings, **chosen: float) -> Any:
     return (
         SVR(**chosen)
         if model == "svm_rbf"
-        else LinearSVR(epsilon=0.1, max_iter=300, random_state=settings.seed, **chosen)
+        else _LinearMachine(epsilon=0.1, max_iter=300, random_state=settings.seed, **chosen)
     )
 
 
@@ -109,16 +124,21 @@ def tuned(model: str, X: Array, y: Array, settings: Settings) -> dict[str, float
         list(ParameterGrid(GRIDS[model])),
     )
 
-    def error(point: dict[str, float]) -> float:
+    def error(train: Array, test: Array, point: int) -> float:
         with config_context(assume_finite=True, skip_parameter_validation=True):
-            return sum(
-                np.sqrt(np.mean((_learner(model, settings, **point).fit(X[a], y[a]).predict(X[b]) - y[b]) ** 2))
-                for a, b in splits
-            )
+            if model == "remp":
+                predicted = predict_forest(_forest(X[train], y[train], settings, **grid[point]), X[test])
+            else:
+                predicted = _machine(model, settings, **grid[point]).fit(X[train], y[train]).predict(X[test])
+        return float(np.sqrt(np.mean((predicted - y[test]) ** 2)))
 
-    return dict(
-        grid[int(np.argmin([error(point) for point in grid] if model == "svm_linear" else thread_map(error, grid)))]
-    )
+    errors, racing = np.zeros(len(grid)), list(range(len(grid)))
+    for train, test in splits:
+        errors[racing] += thread_map(partial(error, train, test), racing)
+        racing = sorted(racing, key=errors.__getitem__)[: None if settings.tune else max(len(racing) * 2 // 3, 1)]
+        if len(racing) == 1:
+            break
+    return dict(grid[racing[0]])
 
 
 def _fit_and_predict(
@@ -134,12 +154,9 @@ def _fit_and_predict(
         if settings.tune or not chosen:
             chosen |= tuned(model, X, response, settings)
         if model == "remp":
-            m, spread = mean_and_spread(
-                _learner(model, settings, **chosen).fit(train.to_numpy(np.float32), y).estimators_,
-                new.to_numpy(np.float32),
-            )
+            m, spread = mean_and_spread(_forest(train.to_numpy(float), y, settings, **chosen), new.to_numpy(float))
             return np.array([m, m - _Z_90 * spread, m + _Z_90 * spread, spread])
-        learner = _learner(model, settings, **chosen).fit(X, response)
+        learner = _machine(model, settings, **chosen).fit(X, response)
         parts = thread_map(
             learner.predict, np.array_split((new.to_numpy(float) - centre) / scale, len(new) // 5000 + 1)
         )
@@ -152,36 +169,57 @@ def _fit_and_predict(
     return np.array([m, m + min(low, 0), m + max(high, 0), np.full(len(m), np.nan)])
 
 
+def _predict_sample(
+    model: str,
+    land: Landscape,
+    profiled: Array,
+    keys: Array,
+    repeats: Array,
+    settings: Settings,
+    chosen: dict[float, dict[str, float]],
+    betas: Array,
+) -> Array:
+    """Rows of beta, its bounds, and the spread in M. `chosen` has the tuned settings by family, and
+    gains those that it lacks.
+    """
+    result, known, family = (
+        np.full((4, len(keys)), np.nan, np.float32),
+        np.isfinite(betas),
+        land.described["family"].to_numpy(),
+    )
+    profiled, m, own = profiled[known], to_m(betas[known]), land.repeat_at(profiled[known])
+    train, y = remp_predictors(land, profiled[own >= 0], own[own >= 0], profiled, m, settings.window), m[own >= 0]
+    new = remp_predictors(land, keys, repeats, profiled, m, settings.window)
+    for number in np.unique(family[repeats]):
+        rows, sites = (
+            (family[own[own >= 0]] == number) & (train["neighbours"] >= 2).to_numpy(),
+            (family[repeats] == number) & (new["neighbours"] >= 2).to_numpy(),
+        )
+        if sites.any() and model == "nearest" and rows.sum() < MIN_ROWS:
+            result[0, sites] = new["m_1"][sites]
+        elif sites.any() and rows.sum() >= MIN_ROWS:
+            result[:, sites] = _fit_and_predict(
+                model, train[rows], y[rows], new[sites], settings, chosen.setdefault(number, {})
+            )
+    result[:3] = to_beta(result[:3])
+    return result
+
+
 def predict_published(
     model: str, land: Landscape, profile: Profile, keys: Array, repeats: Array, settings: Settings
 ) -> Array:
     """Betas, their bounds, and the spread in M, each by site and sample. They are NaN where a sample has under two
     neighbours, or its family too few rows to learn from.
     """
-    result, in_repeat, family = (
-        np.full((4, len(keys), len(profile.samples)), np.nan, np.float32),
-        land.repeat_at(profile.keys),
-        land.described["family"].to_numpy(),
-    )
+    result, (first, *others) = np.empty((4, len(keys), len(profile.samples)), np.float32), profile.betas.T
+    predict = partial(_predict_sample, model, land, profile.keys, keys, repeats, settings)
     chosen: dict[float, dict[str, float]] = {}
-    for sample, betas in enumerate(profile.betas.T):
-        known = np.isfinite(betas)
-        profiled, m, own = profile.keys[known], to_m(betas[known]), in_repeat[known]
-        train, y = remp_predictors(land, profiled[own >= 0], own[own >= 0], profiled, m, settings.window), m[own >= 0]
-        new = remp_predictors(land, keys, repeats, profiled, m, settings.window)
-        for number in np.unique(family[repeats]):
-            rows, sites = (
-                (family[own[own >= 0]] == number) & (train["neighbours"] >= 2).to_numpy(),
-                (family[repeats] == number) & (new["neighbours"] >= 2).to_numpy(),
-            )
-            if sites.any() and model == "nearest" and rows.sum() < MIN_ROWS:
-                result[0, sites, sample] = new["m_1"][sites]
-            elif sites.any() and rows.sum() >= MIN_ROWS:
-                with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                    result[:, sites, sample] = _fit_and_predict(
-                        model, train[rows], y[rows], new[sites], settings, chosen.setdefault(number, {})
-                    )
-    result[:3] = to_beta(result[:3])
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        result[:, :, 0] = predict(chosen, first)
+        for k, values in share_out(
+            lambda betas: predict(deepcopy(chosen), betas), others, label="Predicting the samples"
+        ):
+            result[:, :, k + 1] = values
     return result
 
 # %% ../../nbs/4_methylation/05_remp.ipynb #95fcaaa2

@@ -95,10 +95,12 @@ def study_methylation(
         )
     if models:
         progress("Evaluating on held-out repeats")
-        study.held_out = held_out(result, models, chosen_samples(result, evaluated), result.settings)
+        sizes = sorted(set(map(int, widths)))
+        known = held_out(result, models, chosen_samples(result, evaluated), result.settings, max(sizes, default=0))
+        study.held_out = known[known["reach"] <= result.settings.window].reset_index(drop=True)
         if widths and len(study.held_out):
             progress("Trying other windows")
-            study.windows = by_window(result, models, sorted(set(map(int, widths))))
+            study.windows = by_window(result, models, sizes, known)
     return study
 
 # %% ../../nbs/4_methylation/11_study.ipynb #0623d966

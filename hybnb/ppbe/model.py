@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.utils.validation import check_is_fitted
 
 from ..features.encoding import encode, some_of
@@ -27,9 +26,11 @@ from hybnb.learning.estimator import (
     warn_if_unfamiliar,
 )
 from ..learning.folds import check_seed, group_numbers, inner_folds, joined_groups
-from ..learning.forests import forest_arrays, predict_forest
+from ..learning.forests import predict_forest
 from ..learning.gaussian_process import fit_process, predict_process
+from ..learning.growing import Rules
 from ..learning.intervals import fit_intervals, interval_offsets
+from ..learning.many_trees import boost_trees
 from .binding_energy import TRAITS, as_probes, traits
 from ..runtime.kernels import Array
 from ..runtime.threads import in_parts, thread_map
@@ -57,21 +58,11 @@ def _compact(Z: Array, physical: int, first_stage: Array) -> Array:
 
 
 def _fit_second(C: Array, left: Array, seed: int) -> dict[str, Any]:
-    boosted = GradientBoostingRegressor(
-        n_estimators=300,
-        learning_rate=_RATE,
-        max_depth=4,
-        min_samples_leaf=20,
-        max_features=0.25,
-        subsample=min(0.6, 3000 / len(left)),
-        init="zero",
-        random_state=seed,
-    ).fit(C, left)
+    boosted = boost_trees(
+        C, left, 300, _RATE, Rules(C.shape[1] // 4, min_leaf=20, max_depth=4), seed, share=min(0.6, 3000 / len(left))
+    )
     settings = np.log([*[C.shape[1] ** -0.5] * (C.shape[1] - 1), 0.5, 0.5, 1])
-    return {
-        "boosted": forest_arrays(boosted.estimators_.ravel(), _RATE),
-        "process": fit_process(C, left, settings, seed, 1500),
-    }
+    return {"boosted": boosted, "process": fit_process(C, left, settings, seed, 1500)}
 
 
 def _second(stage: dict[str, Any], C: Array) -> Array:

@@ -142,7 +142,9 @@ def plot_drivers(study: PlatformStudy) -> Figure:
     """What moves our model's predictions: each family of features, and each base at each place."""
     sequences = study.measured.used["sequence"]
     length = int(sequences.map(len).mode()[0])
-    sample = sequences[sequences.map(len) == length].sample(frac=1, random_state=0)[:200]
+    sample = sequences[sequences.map(len) == length].sample(frac=1, random_state=0)[
+        : np.clip(len(sequences) // 10, 50, 200)
+    ]
     places = np.unique(np.linspace(0, length - 1, 30).astype(int))
     changed = [probe[:at] + base + probe[at + 1 :] for probe in sample for at in places for base in "ACGT"]
     effects = (

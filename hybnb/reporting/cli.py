@@ -33,11 +33,11 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def _add_report(commands: Any, template: Template) -> Any:
+def _add_report(commands: Any, template: Template, without: str = "") -> Any:
     command = commands.add_parser(
         template.path.stem, help=template.summary, description=template.summary, allow_abbrev=False
     )
-    for option in template.options.values():
+    for option in (option for option in template.options.values() if option.name != without):
         note = (
             " (required)"
             if option.required
@@ -71,7 +71,7 @@ def _parser() -> _Parser:
     )
     for template in map(read_template, report_names()):
         _add_report(commands, template)
-        sweep = _add_report(sweeps, template).add_argument_group("the sweep")
+        sweep = _add_report(sweeps, template, without="scheduler").add_argument_group("the sweep")
         sweep.add_argument(
             "--grid",
             nargs="+",

@@ -7,9 +7,10 @@ __all__ = ['forest_job']
 
 # %% ../../nbs/6_reporting/15_forest_benchmarks.ipynb #f7ce3bfd
 import numpy as np
-from sklearn.ensemble import RandomForestRegressor
 
 from ..learning.forests import mean_and_spread
+from ..learning.growing import Rules
+from ..learning.many_trees import average_trees
 from .timing import Job, Outcome, peer_module, run_r, timed
 from ..runtime.kernels import Array
 
@@ -30,7 +31,7 @@ def forest_job(rng: np.random.Generator, rows: int, trees: int) -> Job:
         {"n_estimators": trees, "max_features": 6, "min_samples_split": 6, "random_state": 0},
         new[: rows // 10],
     )
-    forest = RandomForestRegressor(**settings, n_jobs=-1).fit(train, y)
+    forest = average_trees(train, y, trees, Rules(6, min_split=6), seed=0)[0]
 
     def compared(ours: tuple[Array, Array], spread: Array, seconds: float) -> Outcome:
         r, ratio = np.corrcoef(ours[1][: len(some)], spread)[0, 1], np.median(spread / ours[1][: len(some)])
@@ -56,6 +57,6 @@ def forest_job(rng: np.random.Generator, rows: int, trees: int) -> Job:
     return Job(
         f"A forest's spread for {rows:,} rows",
         3,
-        lambda: mean_and_spread(forest.estimators_, new),
+        lambda: mean_and_spread(forest, new),
         {"quantile-forest": quantile_forest, "ranger": ranger},
     )

@@ -37,6 +37,7 @@ class Template(NamedTuple):
     title: str
     summary: str
     options: dict[str, Option]
+    imports: str  # its first cell of code
 
 
 def _option(statement: ast.AnnAssign, lines: list[str]) -> Option:
@@ -62,8 +63,9 @@ def read_template(name: str) -> Template:
     heading = "".join(cells[0]["source"]).splitlines()
     source = next("".join(cell["source"]) for cell in cells if "parameters" in cell["metadata"].get("tags", []))
     options = [_option(line, source.splitlines()) for line in ast.parse(source).body if isinstance(line, ast.AnnAssign)]
+    imports = next("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
     summary = " ".join(line[2:] for line in heading if line.startswith("> "))
-    return Template(path, heading[0].lstrip("# "), summary, {option.name: option for option in options})
+    return Template(path, heading[0].lstrip("# "), summary, {option.name: option for option in options}, imports)
 
 # %% ../../nbs/6_reporting/01_options.ipynb #669dccb0
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}

@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Report']
 
-# %% ../../nbs/6_reporting/04_report.ipynb #c46d3604
-import io
+# %% ../../nbs/6_reporting/04_report.ipynb #2c87cebe
 import json
 import math
 import os
@@ -30,6 +29,7 @@ from ..io.errors import InputError
 from ..io.files import example, unpacked
 from ..io.tables import write_table
 from .options import Template, checked_parameters, read_template
+from .pictures import as_png
 from .results import STAGING_VARIABLE, fingerprints, input_paths, staged
 from .searchable import searchable_table
 from ..runtime.progress import show_progress
@@ -141,9 +141,8 @@ class Report:
         self._figures += 1
         if self.simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", fontsize=9, color="firebrick")
-        figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
         about = {"width": round(100 * figure.get_figwidth()), "alt": escape(caption)}
-        display({"image/png": png.getvalue()}, metadata={"image/png": about}, raw=True)
+        display({"image/png": as_png(figure, dpi=130)}, metadata={"image/png": about}, raw=True)
         _show(f"<p class='caption'><b>Figure {self._figures}.</b> {escape(caption)}</p>")
 
     def table(self, table: pd.DataFrame, caption: str, formats: Mapping[str, str] | None = None) -> None:
@@ -215,7 +214,7 @@ class Report:
         settings = [
             f"{key} = {value}"
             for key, value in self.parameters.items()
-            if key not in ("out", "source")
+            if key not in ("out", "source", "scheduler")
             and "Path" not in self.template.options[key].kind
             and value not in (None, "")
         ]

@@ -7,7 +7,6 @@ __all__ = ['plot_sweep', 'write_summary']
 
 # %% ../../nbs/6_reporting/19_sweep_summary.ipynb #2d18903a
 import base64
-import io
 import json
 import textwrap
 from html import escape
@@ -20,19 +19,24 @@ from matplotlib.figure import Figure
 from ..io.tables import write_table
 from .options import Template
 from .page import whole_page
+from .pictures import as_png
 from .results import read_record, staged
 from .searchable import searchable_table
 
-# %% ../../nbs/6_reporting/19_sweep_summary.ipynb #bc35fa35
-_MOST_PANELS = 120
+# %% ../../nbs/6_reporting/19_sweep_summary.ipynb #8edc2e61
+_MOST_PANELS, _ROW, _LEGEND = 120, 2.5, 0.8  # the last two in inches
 
 
 def plot_sweep(values: pd.DataFrame, figures: pd.DataFrame, against: str) -> Figure:
     """Each column of `figures` against one column of `values`."""
-    rows, is_number = -(-figures.shape[1] // 3), pd.api.types.is_numeric_dtype(values[against])
-    picture = Figure((9.5, 0.6 + 2.2 * rows), layout="constrained")
+    numbers = pd.to_numeric(values[against], errors="coerce")  # a text option, such as length, may hold numbers
+    rows, is_number = -(-figures.shape[1] // 3), numbers.notna().all()
+    picture = Figure((9.5, height := _LEGEND + _ROW * rows))
+    picture.subplots_adjust(
+        0.08, 0.55 / height, 0.98, 1 - (_LEGEND + 0.5) / height, 0.3, 0.85
+    )  # finding a layout would take longer than a run
     x = (
-        values[against].sort_values()
+        numbers.sort_values()
         if is_number
         else values[against].map(lambda value: Path(str(value)).name.replace("$", r"\$"))
     )
@@ -49,7 +53,7 @@ def plot_sweep(values: pd.DataFrame, figures: pd.DataFrame, against: str) -> Fig
         for label, part in x.groupby(others, sort=False):
             axis.plot(part, figures[name][part.index], "o-" if is_number else "o", label=label.replace("$", r"\$"))
     if 1 < others.nunique() <= 10:
-        picture.legend(*axis.get_legend_handles_labels(), loc="outside upper center", ncols=3, frameon=False)
+        picture.legend(*axis.get_legend_handles_labels(), loc="upper center", ncols=3, frameon=False, fontsize=9)
     return picture
 
 # %% ../../nbs/6_reporting/19_sweep_summary.ipynb #b516f0a7
@@ -62,12 +66,10 @@ def _page(title: str, summary: pd.DataFrame, values: pd.DataFrame, figures: pd.D
     lines += [f"{row.run} failed: {row.error}" for row in summary.query("status == 'failed'").itertuples()]
     parts = [f"<h1>{escape(title)}</h1><ul>{''.join(f'<li>{escape(line)}</li>' for line in lines)}</ul>"]
     for name in values.columns[values.astype(str).nunique() > 1] if changing.size else ():
-        plot_sweep(values, changing.iloc[:, :_MOST_PANELS], name).savefig(
-            png := io.BytesIO(), format="png", dpi=100, metadata={"Software": None}
-        )
+        png = as_png(plot_sweep(values, changing.iloc[:, :_MOST_PANELS], name), dpi=100)
         parts.append(
             f"<h2>Against {name}</h2><img alt='Each figure against {name}' "
-            f"src='data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}'>"
+            f"src='data:image/png;base64,{base64.b64encode(png).decode()}'>"
         )
     links = "".join(
         f"<li><a href='{quote(run)}/report.html'>{escape(run)}</a></li>" for run in summary["run"][values.index]

@@ -9,9 +9,8 @@ __all__ = ['MAX_RUNS', 'run_sweep']
 import hashlib
 import os
 import re
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import partial
 from importlib import import_module
 from importlib.metadata import version
 from itertools import product
@@ -20,21 +19,24 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from ..io.errors import InputError, suggestion
 from ..io.files import PathLike
+from ..io.scheduler import on_cluster
 from .options import Template, checked_parameters, read_template
-from .results import fingerprints, input_paths, read_record
+from .results import clear_unfinished, fingerprints, input_paths, read_record
+from ..runtime.cluster import share_out
 from ..runtime.progress import progress
+from ..runtime.threads import thread_count
 
 # %% ../../nbs/6_reporting/18_sweeps.ipynb #e19928e1
 MAX_RUNS = 10_000
+_NO_EFFECT = ("out", "threads", "scheduler")  # on a result
 
 
 def _settings(template: Template, grid: Mapping[str, Any], sets: Any) -> list[dict[str, Any]]:
     table = sets if sets is None or isinstance(sets, pd.DataFrame) else import_module("hybnb.io.cells").read_cells(sets)
-    known = {name.lower(): name for name in template.options if name not in ("out", "threads")}
+    known = {name.lower(): name for name in template.options if name not in _NO_EFFECT}
 
     def named(word: str) -> str:
         if (plain := re.sub(r"[-\s]", "_", word.strip("- ").lower())) not in known:
@@ -74,11 +76,7 @@ def _is_current(template: Template, values: dict[str, Any]) -> bool:
         or not all((folder / name).exists() for name in record["files"])
     ):
         return False
-    plain = [
-        name
-        for name, option in template.options.items()
-        if "Path" not in option.kind and name not in ("out", "threads")
-    ]
+    plain = [name for name, option in template.options.items() if "Path" not in option.kind and name not in _NO_EFFECT]
     brought = {
         key: found for key, found in record["inputs"].items() if values.get("dataset") and not values[key.split()[0]]
     }
@@ -87,54 +85,33 @@ def _is_current(template: Template, values: dict[str, Any]) -> bool:
     ] == brought | fingerprints(input_paths(template, values))
 
 
-def _run(name: str, values: dict[str, Any], here: Path) -> tuple[str, str]:
-    """Do one run, in a worker. Give its folder, and what went wrong, if anything."""
+def _run(name: str, here: Path, values: dict[str, Any]) -> str:
+    """Do one run, and say what went wrong, if anything."""
     try:
         os.chdir(here)  # a cluster's worker began elsewhere
-        import_module("hybnb.reporting.runner").run_report(name, **values)
+        import_module("hybnb.reporting.runner").run_report(name, quiet=True, **values)
     except Exception as error:  # whatever it is, the other runs go on
-        return values["out"], str(getattr(error, "evalue", error)) or type(error).__name__
-    return values["out"], ""
+        return str(getattr(error, "evalue", error)) or type(error).__name__
+    clear_unfinished(values["out"])
+    return ""
 
-# %% ../../nbs/6_reporting/18_sweeps.ipynb #0f642e26
-@contextmanager
-def _workers(runs: int, jobs: int, scheduler: str) -> Iterator[int]:
-    """Set joblib up, and give the threads for each run."""
-    if not scheduler:
-        jobs = min(jobs or cpu_count(), runs)
-        with parallel_config("loky", n_jobs=jobs, inner_max_num_threads=(threads := max(cpu_count() // jobs, 1))):
-            yield threads
-        return
-    try:
-        client = import_module("distributed").Client(scheduler)
-    except ImportError:
-        raise InputError('--scheduler needs Dask: pip install "hybnb[cluster]".') from None
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"--scheduler: no Dask scheduler answers at {scheduler} ({error}). Check the address."
-        ) from None
-    with client, parallel_config("dask", n_jobs=-1):
-        yield 1
-
-
+# %% ../../nbs/6_reporting/18_sweeps.ipynb #5f088333
 def _run_all(name: str, todo: list[dict[str, Any]], jobs: int, scheduler: str) -> dict[str, str]:
+    """What went wrong, by the run's folder."""
+    jobs, runner = min(jobs or thread_count(), len(todo)), import_module("hybnb.reporting.runner")
     failures: dict[str, str] = {}
+    share = {"threads": 1 if scheduler else max(thread_count() // jobs, 1)}
+    tasks = [values | share if values.get("threads") == 0 else values for values in todo]
     try:
-        with _workers(len(todo), jobs, scheduler) as threads:
-            tasks = (
-                delayed(_run)(name, values | ({"threads": threads} if values.get("threads") == 0 else {}), Path.cwd())
-                for values in todo
-            )
-            for k, (folder, error) in enumerate(
-                Parallel(return_as="generator_unordered", batch_size=1, pre_dispatch="all")(tasks)
-            ):
-                progress(f"Run {k + 1} of {len(todo)}, {Path(folder).name}: {'failed. ' + error if error else 'done'}")
-                failures |= {folder: error} if error else {}
-    finally:
-        for unfinished in (
-            path for values in todo for path in Path(values["out"]).glob(".hybnb-*")
-        ):  # of workers that were killed
-            shutil.rmtree(unfinished, ignore_errors=True)
+        with on_cluster(scheduler):
+            for done, (k, error) in enumerate(share_out(partial(_run, name, Path.cwd()), tasks, jobs), 1):
+                progress(
+                    f"Run {done} of {len(todo)}, {Path(todo[k]['out']).name}: {'failed. ' + error if error else 'done'}"
+                )
+                failures |= {todo[k]["out"]: error} if error else {}
+    except KeyboardInterrupt:
+        runner.stop_reports()
+        raise
     return failures
 
 # %% ../../nbs/6_reporting/18_sweeps.ipynb #40c6ed04

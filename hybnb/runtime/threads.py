@@ -7,7 +7,6 @@ __all__ = ['thread_count', 'using_threads', 'thread_map', 'in_parts', 'in_bundle
 
 # %% ../../nbs/0_runtime/03_threads.ipynb #2cc81237
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -18,7 +17,7 @@ import numba
 import numpy as np
 
 from .kernels import Array
-from .progress import progress
+from .progress import reporting
 
 # %% ../../nbs/0_runtime/03_threads.ipynb #3f13872f
 _Task = TypeVar("_Task")
@@ -43,19 +42,13 @@ def using_threads(count: int) -> Iterator[None]:
 
 
 def thread_map(function: Callable[[_Task], _Result], tasks: Sequence[_Task], label: str = "") -> list[_Result]:
-    """`function` of each task, in order. With a `label`, the share done is reported every five seconds."""
+    """`function` of each task, in order. With a `label`, progress is reported."""
     threads = min(thread_count(), len(tasks))
     pool = ThreadPoolExecutor(max(threads, 1), thread_name_prefix=_WORKER)
-    results, reported = [], time.monotonic()
     try:
-        for result in pool.map(function, tasks) if threads > 1 else map(function, tasks):
-            results.append(result)
-            if label and time.monotonic() - reported > 5 and len(results) < len(tasks):
-                progress(f"{label}: {len(results) / len(tasks):.0%}")
-                reported = time.monotonic()
+        return list(reporting(pool.map(function, tasks) if threads > 1 else map(function, tasks), len(tasks), label))
     finally:
         pool.shutdown(cancel_futures=True)
-    return results
 
 # %% ../../nbs/0_runtime/03_threads.ipynb #617e6dc2
 def in_parts(rows: Array) -> list[Array]:

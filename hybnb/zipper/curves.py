@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..runtime.kernels import Array, kernel
 
@@ -72,6 +73,18 @@ class Fit(NamedTuple):
     converged: bool
 
 
+@kernel
+def _weighed(sums: Array, derivatives: Array) -> Array:
+    """Each probe's three rows of curvature times its derivatives."""
+    result = np.empty_like(derivatives)
+    for k in range(len(sums)):
+        for i in range(3):
+            a, b, c = sums[k, i, 0], sums[k, i, 1], sums[k, i, 2]
+            for j in range(derivatives.shape[2]):
+                result[k, i, j] = a * derivatives[k, 0, j] + b * derivatives[k, 1, j] + c * derivatives[k, 2, j]
+    return result
+
+
 def least_misfit(
     model: Callable[[Array], tuple[Array, Array]], start: Array, doses: Doses, steps: int, resume: Array | None = None
 ) -> Fit:
@@ -86,16 +99,17 @@ def least_misfit(
 
     at, damping = start if resume is None else resume, 0.01
     cost, f, derivatives, sums = look(at)
-    history = [cost]
+    history, identity = [cost], np.eye(len(at))
     for _ in range(steps):
         flat = derivatives.reshape(-1, len(at))
         curvature, gradient = (
-            flat.T @ (sums[:, :3] @ derivatives).reshape(flat.shape),
+            flat.T @ _weighed(sums, derivatives).reshape(flat.shape),
             sums[:, 3].ravel() @ flat - _PULL * (at - start),
         )
         while damping < 1e6:
-            trial = at + np.clip(np.linalg.solve(curvature + (damping + _PULL) * np.eye(len(at)), gradient), -2, 2)
-            if (seen := look(trial))[0] < cost:
+            _, step, failed = lapack.dposv(curvature + (damping + _PULL) * identity, gradient)
+            trial = at + step.clip(-2, 2)
+            if not failed and (seen := look(trial))[0] < cost:
                 at, (cost, f, derivatives, sums), damping = trial, seen, damping / 3
                 break
             damping *= 4

@@ -131,7 +131,11 @@ class DoseModel(Model):
         table = as_readings(X, ["transcript", "sequence", "conc_pM"], ["array"])
         if np.size(y) != len(table):
             raise InputError(f"There are {len(table)} rows but {np.size(y)} intensities. Give one for each row.")
-        table = as_readings(table.assign(intensity=np.ravel(y)), ["intensity"], list(table))
+        table = table.assign(
+            intensity=as_readings(pd.DataFrame({"intensity": np.ravel(y)}, table.index), ["intensity"])[
+                "intensity"
+            ].to_numpy()
+        )
         if not (kept := usable(table["intensity"].to_numpy())).all():
             warnings.warn(
                 f"{(~kept).sum():,} intensities are missing, zero or negative, and were left out.", stacklevel=3

@@ -181,13 +181,14 @@ def study_spike_in(
         one = (
             groups == (groups[table["transcript"] == "37777_at"].tolist() or chosen)[0]
         )  # the paper's own, if it is there
-        one_out = table.assign(
-            out=one,
-            **{name: _held_out(models[name], table, one)[0].predict(table) for name in ("pdnn", "zipper", "signal")},
-        )
+        shown = ["pdnn", "zipper", "signal"]
+        lacking_one = thread_map(lambda name: _held_out(models[name], table, one)[0].predict(table), shown)
+        one_out = table.assign(out=one, **dict(zip(shown, lacking_one, strict=True)))
         three = np.isin(groups, chosen[: min(3, len(chosen) - MIN_TRANSCRIPTS)])
         three_out = pd.concat(
-            _held_out(models[name], table, three)[2].assign(model=name) for name in ("zipper", "no_target_target")
+            thread_map(
+                lambda name: _held_out(models[name], table, three)[2].assign(model=name), ["zipper", "no_target_target"]
+            )
         )
         inferred = None if samples is None else _inferred(fitted[use], samples, scale)
 

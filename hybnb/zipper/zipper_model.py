@@ -74,6 +74,7 @@ def zipper_curves(parameters: Array, steps: Encoded, terms: Terms, with_derivati
             for k, value in enumerate(_log_sums(parameters[kind * _EACH :], steps, terms.zippering, zipped[kind])):
                 sums[kind, k] = value
     curves, derivatives = np.empty((count, 3)), np.zeros((count * with_derivatives, 3, PARAMETERS))
+    counts = np.empty(_EACH)  # of each kind of step, zipped up on average
     scale, floor = np.exp(parameters[SCALE]), np.exp(parameters[BACKGROUND]) * terms.background
     for k in range(count):
         taken, share = _soft_plus(sums[1, k] if terms.saturation else -np.inf)
@@ -88,13 +89,14 @@ def zipper_curves(parameters: Array, steps: Encoded, terms: Terms, with_derivati
             stray_share = stray / (floor + stray + 1e-300)
             by_sum = (0.0, 1.0, 0.0), (stray_share * (1 - share), -2.0 * share, -share), (0.0, -lost_share, 0.0)
             for kind in range(3):
+                counts.fill(0)
+                for at in range(np.uint64(steps.starts[k]), np.uint64(steps.starts[k + 1])):
+                    counts[np.uint8(steps.codes[at])] += zipped[kind, at]
+                counts[16] = 1  # initiation
                 for curve in range(3):
                     slope = by_sum[kind][curve]
-                    if slope:
-                        row = derivatives[k, curve, kind * _EACH :]
-                        for at in range(steps.starts[k], steps.starts[k + 1]):
-                            row[steps.codes[at]] -= slope * zipped[kind, at]
-                        row[16] = -slope
+                    for step in range(_EACH if slope else 0):
+                        derivatives[k, curve, kind * _EACH + step] = -slope * counts[step]
             derivatives[k, 0, SCALE], derivatives[k, 1, SCALE], derivatives[k, 2, SCALE] = (
                 stray_share,
                 1,
