@@ -65,7 +65,8 @@ reports: $(VENV)/.dev  ## Regenerate reports/ from the real data in HYBNB_DATA; 
 
 # Tables of probes and pairs repeat their source, so only the report and its figures are kept.
 define report
-	$(if $(filter $(ONLY),$(1)),(cd out && $(HYBNB) $(2) --out $(1)) && mkdir -p reports/$(1) && cp out/$(1)/report.* out/$(1)/metrics.json $(if $(filter sweep%,$(1)),out/$(1)/summary.tsv) reports/$(1))
+	$(if $(filter $(ONLY),$(1)),(cd out && $(if $(filter sweep%,$(1)),rm -rf $(1) &&) $(HYBNB) $(2) --out $(1)) && rm -rf reports/$(1) && mkdir reports/$(1) && \
+	(cd out/$(1) && tar cf - report.* metrics.json $(if $(filter sweep%,$(1)),summary.tsv */report.html)) | tar xf - -C reports/$(1))
 endef
 
 constraints:  ## Pin the development environment anew (needs uv)

@@ -168,8 +168,8 @@ def worst_probes(audit: Audit, each: int = 3) -> Iterator[tuple[str, str, str]]:
 
 
 def bed_tables(audit: Audit) -> dict[str, pd.DataFrame]:
-    """BED6 columns for the probes' own loci, and for their off-targets. The score is identity over the probe, times
-    1000.
+    """BED6 columns for the probes' own loci, and for their off-targets. The score is identity over
+    the probe, times 1000.
     """
     rows = audit.matches.assign(score=(1000 * audit.matches["probe_identity"]).round().astype(int))
     columns = ["reference", "start", "end", "probe", "score", "strand"]

@@ -46,7 +46,7 @@ def correction_metrics(correction: Correction) -> dict[str, Any]:
         **{name: len(value) if isinstance(value, list) else value for name, value in facts.items()},
     }
 
-
+# %% ../../nbs/5_design/20_correction_findings.ipynb #8d2b5806
 def _some(names: Any) -> str:
     return ", ".join(map(str, list(names)[:3])) + ", …" * (len(names) > 3)
 

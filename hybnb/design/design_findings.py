@@ -147,7 +147,7 @@ def design_findings(design: Design) -> Iterator[str]:
     elif windows.scorer.unfamiliar:
         yield f"Your model is out of its depth here: {windows.scorer.unfamiliar}. Its brightness is an extrapolation."
 
-
+# %% ../../nbs/5_design/15_design_findings.ipynb #8cd83541
 def plot_design(design: Design) -> Figure:
     """The chosen probes against all usable windows, and what removed the others."""
     windows, figure = design.windows, Figure((9, 5.2), layout="constrained")

@@ -38,7 +38,7 @@ def group_numbers(groups: Any, rows: int) -> Array:
         raise InputError(f"There are {rows} rows but {len(numbers)} group labels. Give one for each row.")
     return np.asarray(pd.factorize(np.where(numbers < 0, -1 - np.arange(rows), numbers))[0])
 
-
+# %% ../../nbs/2_learning/01_folds.ipynb #3e688157
 def deal_folds(groups: Array, count: int, seed: int) -> Array:
     """Deal whole groups, largest first and otherwise at random, to whichever fold is smallest."""
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -68,7 +68,7 @@ def outer_folds(groups: Array, given: Any = None, seed: int = 0) -> Array:
         raise InputError(f"`fold` must give every row a whole number, with 2 to {MAX_FOLDS} different values in all.")
     return folds
 
-
+# %% ../../nbs/2_learning/01_folds.ipynb #5787e014
 def check_groups_whole(table: pd.DataFrame) -> None:
     """Refuse a table, indexed by line, whose `fold` column cuts one of its groups."""
     if "fold" in table and "group" in table:
@@ -92,8 +92,8 @@ def joined_groups(*labels: Array) -> Array:
 
 
 def inner_folds(groups: Array, count: int, seed: int) -> Array:
-    """Folds inside a training set, for tuning. If whole groups would leave under half to learn from, rows are dealt
-    singly.
+    """Folds inside a training set, for tuning. If whole groups would leave under half to learn
+    from, rows are dealt singly.
     """
     folds = deal_folds(groups, count, seed)
     return folds if np.bincount(folds).max() <= 0.55 * len(folds) else deal_folds(np.arange(len(groups)), count, seed)
@@ -113,7 +113,7 @@ def held_out_error(measured: Array, predicted: Array) -> HeldOutError:
     se = squared.std(ddof=1) / np.sqrt(len(squared))
     return HeldOutError(float(squared.mean()), float(se), float((a * b).sum() / scale) if scale else np.nan)
 
-
+# %% ../../nbs/2_learning/01_folds.ipynb #dc009628
 def clearly_better(measured: Array, predicted: Array, rival: Array) -> bool:
     """Whether one model's squared errors are below another's, row by row, by over twice the standard error."""
     gain = (rival - measured) ** 2 - (predicted - measured) ** 2

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['MIN_PROFILED', 'FEW_IN_REPEATS', 'predict_ours']
 
-# %% ../../nbs/4_methylation/08_model.ipynb #66ba5afa
+# %% ../../nbs/4_methylation/08_model.ipynb #edb9f702
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,14 @@ class _Departures:
             columns += [sums[1] / (sums[0] + 0.02), sums[0], sums[2] / (sums[3] + 1e-6) - self.expected]
         return np.array(columns, np.float32).T
 
+    def followed(self, betas: Array, follower: Boosted | None) -> Array:
+        """A sample's betas at the sites: the mean, and what `follower` makes of its departures."""
+        return (
+            self.expected
+            if follower is None
+            else np.asarray(np.clip(self.expected + follower.predict(self.of(betas)), 0, 1))
+        )
+
 # %% ../../nbs/4_methylation/08_model.ipynb #c128455b
 def _limits(predicted: Array, ratios: Array, sites: int) -> Array:
     """Rows of the levels, and of the lower and upper limits there."""
@@ -125,110 +134,129 @@ def _learn_the_mean(
         X,
     )
 
+# %% ../../nbs/4_methylation/08_model.ipynb #15f3448c
+class _Cohort:
+    """What is learned from a cohort's profile, in three steps."""
+
+    def __init__(self, land: Landscape, profile: Profile, window: int, seed: int) -> None:
+        self.land, self.profile, self.seed, self.rng = land, profile, seed, np.random.default_rng(seed)
+        self.own = land.repeat_at(profile.keys)
+        blocks = [profile.betas[first : first + _PART] for first in range(0, len(self.own), _PART)]
+        self.mean, self.variation = (
+            np.concatenate([summary(block, axis=1) for block in blocks]) for summary in (np.nanmean, np.nanstd)
+        )
+        self.rows, self.gaps, self.weights, self.is_test = _training_rows(
+            land, profile.keys, self.own, window, self.rng
+        )
+        stretch, rows = self.gaps.keys // _STRETCH, self.rows
+        self.folds = deal_folds(
+            stretch if len(np.unique(stretch)) >= 12 else np.searchsorted(np.sort(rows), rows) * 6 // len(rows), 3, seed
+        )
+        self.pooled = self.rng.permutation(len(profile.samples))[:40]  # the samples that the last two steps learn from
+        features = self._fit_the_mean()
+        held_out = self._fit_the_departures()
+        self._fit_the_intervals(features, held_out)
+
+    def _describe(self, gaps: Gaps, repeats: Array) -> Array:
+        return site_features(self.land, gaps, repeats, self.profile.keys, self.mean, self.own >= 0, self.variation)
+
+    def departures(self, gaps: Gaps, expected: Array) -> _Departures:
+        return _Departures(self.profile, self.mean, self.own >= 0, gaps, expected)
+
+    def _fit_the_mean(self) -> Array:
+        """Give the training rows' features, of which the last is the held-out prediction of the mean."""
+        X, y = self._describe(self.gaps, self.own[self.rows]), self.mean[self.rows]
+        self.places, self.learners, X = _learn_the_mean(X, y, self.weights, self.folds, self.land, self.seed)
+        self.expected = np.empty(len(y), np.float32)
+        for fold in range(3):
+            self.expected[self.folds == fold] = blend(self.learners[fold], X[self.folds == fold])
+        return np.column_stack([X, self.expected])
+
+    def _fit_the_departures(self) -> Array:
+        """Give the training rows' predictions, by pooled sample and row."""
+        self.follower, held_out = None, np.tile(self.expected, (len(self.pooled), 1))
+        if len(self.pooled) == 1:
+            return held_out
+        departures, truth = self.departures(self.gaps, self.expected), self.profile.betas[self.rows][:, self.pooled].T
+        features = np.stack([departures.of(self.profile.betas[:, sample]) for sample in self.pooled])
+        chosen = np.nonzero(
+            np.isfinite(truth)
+            & (self.rng.random(truth.shape) < self.weights * _POOLED / self.weights.sum() / len(self.pooled))
+        )
+        self.follower = Boosted(features[chosen], (truth - self.mean[self.rows])[chosen], None, 60, self.seed, 12)
+        return np.asarray(np.clip(held_out + np.stack(thread_map(self.follower.predict, list(features))), 0, 1))
+
+    def _fit_the_intervals(self, X: Array, held_out: Array) -> None:
+        errors = np.ma.masked_invalid(self.profile.betas[self.rows][:, self.pooled].T - held_out)
+        sizes, first = np.abs(errors).mean(axis=0).filled(0.1), self.folds == 0
+        self.sizers = thread_map(
+            lambda rows: Boosted(X[rows], sizes[rows], self.weights[rows], 40, self.seed, 8), [~first, first]
+        )
+        self.floor = 0.15 * sizes.mean() + 1e-6
+        unit = np.maximum(np.where(first, *(model.predict(X) for model in self.sizers)), self.floor)
+        ratios, some = errors / unit, np.arange(len(X))[:: len(X) // 3000 + 1]
+        trial, usual = self.departures(self.gaps.take(some), self.expected[some]), np.abs(ratios).mean() + 1e-9
+
+        def roughness(betas: Array) -> float:
+            """How large a sample's own held-out errors are, with a pull towards the cohort's."""
+            missed = np.abs(betas[self.rows[some]] - trial.followed(betas, self.follower)) / unit[some]
+            return float((np.nansum(missed) / usual + 20) / (np.isfinite(missed).sum() + 20))
+
+        self.roughness, tests = (
+            np.array(thread_map(roughness, list(self.profile.betas.T))),
+            ~np.ma.getmaskarray(ratios) & self.is_test,
+        )
+        self.limits = _limits(
+            held_out[tests], (ratios.data / self.roughness[self.pooled, None])[tests], self.is_test.sum()
+        )
+
+    def mean_and_size(self, gaps: Gaps, repeats: Array) -> Array:
+        """The cohort's mean at some sites, and the size of error to expect there: two rows."""
+        fold_of = np.full(len(self.own) + 1, 3)
+        fold_of[self.rows] = self.folds
+        features, folds = self._describe(gaps, repeats), np.where(gaps.beyond > gaps.first, fold_of[gaps.first], 3)
+        found = np.empty((2, len(folds)), np.float32)
+        for fold in np.unique(folds):
+            known = self.places[fold].added_to(features[folds == fold])
+            known = np.column_stack([known, blend(self.learners[fold], known)])
+            found[:, folds == fold] = (
+                known[:, -1],
+                np.maximum((2 * self.sizers[0].predict(known) + self.sizers[1].predict(known)) / 3, self.floor),
+            )
+        return found
+
+# %% ../../nbs/4_methylation/08_model.ipynb #ea81bca8
+def _predict_sample(
+    departures: _Departures, follower: Boosted | None, size: Array, limits: Array, sample: tuple[Array, float]
+) -> Array:
+    """Rows of beta and its bounds, from a sample's profiled betas and its roughness."""
+    (betas, roughness), (levels, below, above) = sample, limits
+    beta = departures.followed(betas, follower)
+    low, high = (
+        beta + roughness * size * np.interp(beta, levels, limit)
+        for limit in (np.minimum(below, 0), np.maximum(above, 0))
+    )
+    return np.array([beta, low.clip(0, 1), high.clip(0, 1)], np.float32)
+
 
 @reproducibly()
 def predict_ours(
     land: Landscape, profile: Profile, keys: Array, repeats: Array, window: int, seed: int
 ) -> tuple[Array, dict[str, Any]]:
     """Betas and their bounds, each by site and sample; and some facts about the training."""
-    rng, own, samples = np.random.default_rng(seed), land.repeat_at(profile.keys), len(profile.samples)
-    blocks = [profile.betas[first : first + _PART] for first in range(0, len(own), _PART)]
-    mean, variation = (
-        np.concatenate([summary(block, axis=1) for block in blocks]) for summary in (np.nanmean, np.nanstd)
+    cohort, gaps = _Cohort(land, profile, window, seed), Gaps.around(keys, profile.keys)
+    parts = [slice(first, first + _PART) for first in range(0, max(len(keys), 1), _PART)]
+    mean, size = np.hstack(
+        thread_map(lambda part: cohort.mean_and_size(gaps.take(part), repeats[part]), parts, "Predicting the sites")
     )
-
-    def describe(gaps: Gaps, their_repeats: Array) -> Array:
-        return site_features(land, gaps, their_repeats, profile.keys, mean, own >= 0, variation)
-
-    rows, gaps, weights, is_test = _training_rows(land, profile.keys, own, window, rng)
-    X, y, stretch = describe(gaps, own[rows]), mean[rows], gaps.keys // _STRETCH
-    folds = deal_folds(
-        stretch if len(np.unique(stretch)) >= 12 else np.searchsorted(np.sort(rows), rows) * 6 // len(rows), 3, seed
-    )
-    places, learners, X = _learn_the_mean(X, y, weights, folds, land, seed)
-    expected = np.empty(len(y), np.float32)
-    for fold in range(3):
-        expected[folds == fold] = blend(learners[fold], X[folds == fold])
-
-    departures, pooled = _Departures(profile, mean, own >= 0, gaps, expected), rng.permutation(samples)[:40]
-    truth, held_out, follower = profile.betas[rows][:, pooled].T, np.tile(expected, (len(pooled), 1)), None
-    if samples > 1:
-        D = np.stack([departures.of(profile.betas[:, sample]) for sample in pooled])
-        chosen = np.nonzero(
-            np.isfinite(truth) & (rng.random(truth.shape) < weights * _POOLED / weights.sum() / len(pooled))
-        )
-        follower = Boosted(D[chosen], (truth - y)[chosen], None, 60, seed, 12)
-        held_out = np.clip(held_out + np.stack(thread_map(follower.predict, list(D))), 0, 1)
-    errors = np.ma.masked_invalid(truth - held_out)
-    sizes, X = np.abs(errors).mean(axis=0).filled(0.1), np.column_stack([X, expected])
-    sizers = thread_map(
-        lambda half: Boosted(
-            X[(folds == 0) == half], sizes[(folds == 0) == half], weights[(folds == 0) == half], 40, seed, 8
-        ),
-        [False, True],
-    )
-    floor = 0.15 * sizes.mean() + 1e-6
-    unit = np.maximum(np.where(folds == 0, *(model.predict(X) for model in sizers)), floor)
-    ratios = errors / unit
-    tests = ~np.ma.getmaskarray(ratios) & is_test
-    some = np.arange(len(y))[:: len(y) // 3000 + 1]
-    trial = _Departures(profile, mean, own >= 0, gaps.take(some), expected[some])
-
-    def roughness(sample: int) -> float:
-        """How large a sample's own held-out errors are, with a pull towards the cohort's."""
-        guess = (
-            expected[some]
-            if follower is None
-            else np.clip(expected[some] + follower.predict(trial.of(profile.betas[:, sample])), 0, 1)
-        )
-        missed, usual = np.abs(profile.betas[rows[some], sample] - guess) / unit[some], np.abs(ratios).mean() + 1e-9
-        return float((np.nansum(missed) / usual + 20) / (np.isfinite(missed).sum() + 20))
-
-    rough = np.array(thread_map(roughness, range(samples)))
-    levels, below, above = _limits(held_out[tests], (ratios.data / rough[pooled, None])[tests], is_test.sum())
-
-    new = Gaps.around(keys, profile.keys)
-    fold_of = np.full(len(own) + 1, 3)
-    fold_of[rows] = folds
-
-    def mean_and_size(part: slice) -> Array:
-        features, fold = (
-            describe(new.take(part), repeats[part]),
-            np.where(new.beyond[part] > new.first[part], fold_of[new.first[part]], 3),
-        )
-        found = np.empty((2, len(fold)), np.float32)
-        for k in np.unique(fold):
-            known = np.column_stack([known := places[k].added_to(features[fold == k]), blend(learners[k], known)])
-            found[:, fold == k] = (
-                known[:, -1],
-                np.maximum((2 * sizers[0].predict(known) + sizers[1].predict(known)) / 3, floor),
-            )
-        return found
-
-    level, size = np.hstack(
-        thread_map(
-            mean_and_size,
-            [slice(first, first + _PART) for first in range(0, max(len(keys), 1), _PART)],
-            "Predicting the sites",
-        )
-    )
-    result, departures = np.empty((3, samples, len(keys)), np.float32), _Departures(profile, mean, own >= 0, new, level)
-
-    def predict_sample(task: tuple[Array, float]) -> Array:
-        betas, its_roughness = task
-        beta = level if follower is None else np.clip(level + follower.predict(departures.of(betas)), 0, 1)
-        low, high = (
-            beta + its_roughness * size * np.interp(beta, levels, limit)
-            for limit in (np.minimum(below, 0), np.maximum(above, 0))
-        )
-        return np.array([beta, low.clip(0, 1), high.clip(0, 1)], np.float32)
-
+    predict = partial(_predict_sample, cohort.departures(gaps, mean), cohort.follower, size, cohort.limits)
+    result = np.empty((3, len(profile.samples), len(keys)), np.float32)
     for sample, values in share_out(
-        predict_sample, list(zip(profile.betas.T, rough, strict=True)), label="Predicting the samples"
+        predict, list(zip(profile.betas.T, cohort.roughness, strict=True)), label="Predicting the samples"
     ):
         result[:, sample] = values
-    return result.transpose(0, 2, 1), {
-        "profiled_in_repeats": int((own >= 0).sum()),
-        "learned_from": len(np.unique(rows)),
-        "calibrated_in_repeats": bool((own[rows[is_test]] >= 0).all()),
+    in_repeat = cohort.own >= 0
+    facts = {"profiled_in_repeats": int(in_repeat.sum()), "learned_from": len(np.unique(cohort.rows))}
+    return result.transpose(0, 2, 1), facts | {
+        "calibrated_in_repeats": bool(in_repeat[cohort.rows[cohort.is_test]].all())
     }

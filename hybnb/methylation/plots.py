@@ -74,7 +74,7 @@ def plot_locus(result: Methylation, locus: str | None) -> Figure:
     )
     return figure
 
-
+# %% ../../nbs/4_methylation/12_plots.ipynb #c686528b
 def _panels(families: Any, height: float = 3.2) -> tuple[Figure, dict[str, Any]]:
     figure = Figure((9, height), layout="constrained")
     axes = dict(
@@ -123,7 +123,7 @@ def plot_windows(windows: pd.DataFrame) -> Figure:
     figure.axes[0].set(ylabel="RMSE of beta")
     return _legend(figure)
 
-
+# %% ../../nbs/4_methylation/12_plots.ipynb #86323d0f
 def plot_trimming(table: pd.DataFrame) -> Figure:
     """The error that is left when the least certain values are trimmed."""
     figure, axes = _panels(table["family"].value_counts().index)

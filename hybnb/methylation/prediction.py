@@ -115,7 +115,7 @@ class Methylation:
         """Row for row with `repeats`, their values."""
         return self._whole_repeats[1]
 
-
+# %% ../../nbs/4_methylation/09_prediction.ipynb #faa8e86b
 def predict_methylation(
     profile: Any,
     positions: Any = None,

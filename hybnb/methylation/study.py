@@ -150,7 +150,7 @@ def methylation_metrics(study: MethylationStudy) -> dict[str, Any]:
         "agreement": None if study.agreement is None else study.agreement.set_index("family").to_dict("index"),
     }
 
-
+# %% ../../nbs/4_methylation/11_study.ipynb #3942777a
 def _about_accuracy(study: MethylationStudy) -> Iterator[str]:
     model = study.result.model
     shown = study.scores[(study.scores["model"] == model) & study.scores["family"].isin(study.result.land.families[:3])]
@@ -175,7 +175,7 @@ def _about_accuracy(study: MethylationStudy) -> Iterator[str]:
             f"{row.r:.2f} and an RMSE of {row.rmse:.3f} ({row.values:,} values).{note}"
         )
 
-
+# %% ../../nbs/4_methylation/11_study.ipynb #5ee18460
 _FATES = {
     "without_position": "{:,} rows of the profile have no position, and were left out",
     "not_cpg": "{:,} rows are probes for a SNP or a C outside CpG, and were left out",

@@ -50,7 +50,7 @@ def array_quality(values: Array, samples: list[str]) -> pd.DataFrame:
         }
     )
 
-
+# %% ../../nbs/2_preprocessing/05_quality.ipynb #ac259c1c
 def plot_chips(x: Array, y: Array, values: Array, samples: list[str]) -> Figure:
     """Each array's surface. With three or more, what is shown is how it departs from the others, which brings out
     scratches and bubbles.

@@ -89,7 +89,7 @@ def _parser() -> _Parser:
         )
     return parser
 
-
+# %% ../../nbs/6_reporting/08_cli.ipynb #c0130eb9
 def _init(folder: str) -> tuple[str, int]:
     """Copy what is not there yet."""
     for package, place in (
@@ -140,7 +140,7 @@ def _run(arguments: Sequence[str]) -> tuple[str, int]:
         runs = [import_module("hybnb.reporting.runner").run_report(command, **values)]
     return "Done. Open " + "\n  then ".join(str(Path(run["parameters"]["out"], "report.html")) for run in runs), 0
 
-
+# %% ../../nbs/6_reporting/08_cli.ipynb #a06e3ba2
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `hybnb` command, and give its exit status."""
     if arguments is None:  # run as a command, where being told to stop is an interruption too

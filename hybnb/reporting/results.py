@@ -54,7 +54,7 @@ def fingerprints(paths: dict[str, str]) -> dict[str, dict[str, str]]:
     """Each file's name and checksum."""
     return {key: {"file": Path(path).name, "sha256": checksum(path)} for key, path in paths.items()}
 
-
+# %% ../../nbs/6_reporting/02_results.ipynb #97285b08
 def read_record(folder: Path) -> dict[str, Any]:
     """A folder's `metrics.json`; empty if it has none."""
     with suppress(OSError, ValueError, TypeError):
@@ -100,7 +100,7 @@ def _publish(staging: Path, out: Path) -> None:
     for name in set(ours) - {file.name for file in new}:
         (out / name).unlink()
 
-
+# %% ../../nbs/6_reporting/02_results.ipynb #d37c125f
 @contextmanager
 def _alone_in(out: Path) -> Iterator[None]:
     """Wait for any other run that is moving its files into this folder."""

@@ -112,7 +112,7 @@ def _execute(template: Template, parameters: dict[str, Any], staging: Path, quie
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     return notebook
 
-
+# %% ../../nbs/6_reporting/06_runner.ipynb #d5beca3d
 def run_report(name: str, /, *, quiet: bool = False, **parameters: Any) -> dict[str, Any]:
     """Run a report as `hybnb NAME` does, into the folder `out`. Give the content of its `metrics.json`. If `quiet`, it
     shows no progress.

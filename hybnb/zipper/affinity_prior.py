@@ -110,7 +110,7 @@ def _train(Z: Array, logs: Array, transcript: Array, rounds: int, seed: int) -> 
             amounts -= np.clip((slope + 0.03 * amounts) / (firmness + 0.03), -1, 1)
     return [part.astype(np.float16) for part in network]
 
-
+# %% ../../nbs/4_zipper/06_affinity_prior.ipynb #4eae9c43
 @reproducibly()
 def fit_prior(probes: Encoded, transcript: Array, logs: Array, networks: int = 4, rounds: int = 12) -> dict[str, Any]:
     """Learn from probes, their transcripts' numbers, and ln intensities in two columns: perfect match and mismatch."""

@@ -27,7 +27,7 @@ def energies_beside_sugimoto(model: ZipperModel) -> pd.DataFrame:
         "step"
     )
 
-
+# %% ../../nbs/4_zipper/09_findings.ipynb #5eb79c75
 def zipper_metrics(study: ZipperStudy) -> dict[str, Any]:
     """The figures for `metrics.json`."""
     table, energies = study.readings, energies_beside_sugimoto(study.fitted["zipper"])
@@ -41,7 +41,7 @@ def zipper_metrics(study: ZipperStudy) -> dict[str, Any]:
         "samples": None if study.samples is None else study.samples["status"].value_counts().to_dict(),
     }
 
-
+# %% ../../nbs/4_zipper/09_findings.ipynb #c5d05f38
 def _about_samples(study: ZipperStudy, found: pd.DataFrame) -> Iterator[str]:
     arrays = found["array"].astype(str).unique()
     counts = "; ".join(f"{status}: {count:,}" for status, count in found["status"].value_counts().items())

@@ -40,7 +40,7 @@ def plot_scores(scores: pd.DataFrame) -> Figure:
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return figure
 
-
+# %% ../../nbs/4_zipper/10_plots.ipynb #c8bbd826
 def plot_one_array(study: ZipperStudy) -> Figure:
     """Figure 1: the zipper model on the training probes of the array with the median misfit."""
     rows = study.one_out.query("not out")
@@ -78,7 +78,7 @@ def plot_one_transcript(study: ZipperStudy) -> Figure:
     figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=4, frameon=False)
     return figure
 
-
+# %% ../../nbs/4_zipper/10_plots.ipynb #9ed1ac2c
 def _against_truth(axis: Any, found: pd.DataFrame, title: str) -> None:
     least = found.query("true_pM > 0")["true_pM"].min()
     axis.plot(*[[least, found["true_pM"].max()]] * 2, color="0.6", linewidth=0.8, zorder=0)
@@ -127,7 +127,7 @@ def plot_concentrations(held_out: dict[str, pd.DataFrame]) -> Figure:
     figure.legend(*axis.get_legend_handles_labels(), loc="outside lower center", ncols=5, frameon=False, fontsize=8)
     return figure
 
-
+# %% ../../nbs/4_zipper/10_plots.ipynb #c5df420a
 def plot_physics(model: ZipperModel, sequences: list[str]) -> Figure:
     """Figure 4, for the probes that are bound most to the left, evenly, and most to the right; and the fitted stacks
     beside Sugimoto's.

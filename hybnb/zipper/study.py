@@ -77,7 +77,7 @@ def _prepared(spikein: Any, seed: int) -> tuple[pd.DataFrame, Array, int]:
         )
     return table, groups, len(given) - len(table)
 
-
+# %% ../../nbs/4_zipper/08_study.ipynb #45d31125
 def _held_out(model: DoseModel, table: pd.DataFrame, out: Array) -> tuple[DoseModel, pd.Series, pd.DataFrame]:
     """The model fitted without some rows, and its intensities and concentrations for those."""
     fitted, test = clone(model).fit(table[~out], table["intensity"][~out]), table[out]
@@ -85,7 +85,7 @@ def _held_out(model: DoseModel, table: pd.DataFrame, out: Array) -> tuple[DoseMo
     truth = test.groupby(["array", "transcript"], sort=False)["conc_pM"].first()
     return fitted, pd.Series(fitted.predict(test), np.flatnonzero(out)), found.assign(true_pM=truth.to_numpy())
 
-
+# %% ../../nbs/4_zipper/08_study.ipynb #730c977d
 def _in_portions(samples: Any) -> Iterator[pd.DataFrame]:
     """The samples' readings; a few arrays at a time, if a table has a column for each."""
     needed, parts = ["array", "transcript", "sequence", "intensity"], [samples]
