@@ -117,7 +117,7 @@ def _gain_over_forest(rows: pd.DataFrame, model: str) -> dict[str, float]:
     return dict(zip(["gain", "gain_low", "gain_high"], [gains[0], *np.quantile(gains[1:], [0.05, 0.95])], strict=True))
 
 
-def scores(table: pd.DataFrame) -> pd.DataFrame:
+def scores(table: pd.DataFrame, with_gain: bool = True) -> pd.DataFrame:
     """By family and model: r, RMSE, coverage, and the `gain` in RMSE over the forest with its 90% interval."""
     found = []
     for family, rows in table.groupby("family"):
@@ -128,7 +128,7 @@ def scores(table: pd.DataFrame) -> pd.DataFrame:
             covered = (
                 bounded["measured"].between(bounded[f"{model}_low"] - 1e-6, bounded[f"{model}_high"] + 1e-6).mean()
             )
-            gain = _gain_over_forest(rows, model) if "remp" in models and model != "remp" else {}
+            gain = _gain_over_forest(rows, model) if with_gain and "remp" in models and model != "remp" else {}
             found.append(
                 {
                     "family": family,
@@ -178,7 +178,7 @@ def by_window(result: Methylation, models: Sequence[str], windows: Sequence[int]
             forest = held_out(result, ["remp"], first, Settings(window, result.settings.seed, trees=100))
             table = table.join(forest.filter(like="remp")) if len(forest) == len(table) else table
         tables.append(
-            scores(table)
+            scores(table, with_gain=False)
             .assign(window=window)
             .join((reach <= window).groupby(level=0).sum().rename("sites"), on="family")
         )

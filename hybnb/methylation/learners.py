@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
-from sklearn.neural_network import MLPRegressor
 
 from ..learning.estimator import standardized
 from ..learning.forests import predict_forest
 from ..learning.growing import Rules
 from ..learning.many_trees import boost_trees
+from ..learning.small_networks import new_network, predict_network, train_network
 from .site_features import FAMILY, FROM_3, FROM_5
 from ..runtime.kernels import Array
 
@@ -40,26 +40,18 @@ class Network:
     def __init__(self, X: Array, y: Array, weights: Array, rounds: int, seed: int) -> None:
         self.is_wide = np.abs(X).max(axis=0) > 3
         Z, self.centre, self.scale = standardized(self._squeezed(X).astype(float))
-        Z = Z.astype(np.float32)
-        self.model = MLPRegressor(
-            hidden_layer_sizes=(64, 32), alpha=0.3, batch_size=min(256, len(y)), random_state=seed, tol=1e9
-        )  # no round counts as progress
-        self.model.set_params(n_iter_no_change=rounds - 6).fit(Z := Z.clip(-5, 5), response := 4 * (y - 0.6), weights)
-        self.model.set_params(n_iter_no_change=2, warm_start=True, learning_rate_init=2e-4).fit(
-            Z, response, weights
+        random, data = np.random.RandomState(seed), (Z.clip(-5, 5).astype(np.float32), 4 * (y - 0.6), weights)
+        self.layers = new_network([Z.shape[1], 64, 32, 1], random)
+        train_network(self.layers, *data, random, rounds=rounds, rate=1e-3, decay=0.3)
+        train_network(
+            self.layers, *data, np.random.RandomState(seed), rounds=1, rate=2e-4, decay=0.3
         )  # settle, with smaller steps
 
     def _squeezed(self, X: Array) -> Array:
         return np.where(self.is_wide, np.sign(X) * np.log1p(np.abs(X)), X)
 
     def predict(self, X: Array) -> Array:
-        return np.asarray(
-            self.model.predict(((self._squeezed(X) - self.centre) / self.scale).clip(-5, 5).astype(np.float32)) / 4
-            + 0.6
-            if len(X)
-            else [],
-            np.float32,
-        )
+        return predict_network(self.layers, ((self._squeezed(X) - self.centre) / self.scale).clip(-5, 5)) / 4 + 0.6
 
 
 def blend(learners: list[Any], X: Array) -> Array:

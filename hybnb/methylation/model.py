@@ -119,7 +119,7 @@ def _learn_the_mean(
         fold, member = task
         rows = np.flatnonzero(folds != fold)
         if member % 4:
-            return Network(X[rows], y[rows], weights[rows], 28 if fold == 3 else 10, seed + member)
+            return Network(X[rows], y[rows], weights[rows], 24 if fold == 3 else 6, seed + member)
         return Boosted(X[rows], y[rows], weights[rows], trees if fold == 3 else trees // 4, seed + member)
 
     tasks = [

@@ -23,7 +23,8 @@ from ..io.files import PathLike, example
 from ..io.sequences import read_sequences, write_fasta
 from ..io.tables import read_table, write_table
 from .results import staged
-from .runner import run_report
+from .runner import run_report, side_by_side
+from ..runtime.cluster import share_out
 from ..runtime.progress import progress
 
 # %% ../../nbs/6_reporting/07_demo.ipynb #1ae40050
@@ -36,55 +37,61 @@ def _keep(folder: Path, files: dict[str, pd.DataFrame | pd.Series]) -> None:
                 write_table(content, staging / name)
         (staging / "metrics.json").write_text(json.dumps({"simulated": True, "files": [*files, "metrics.json"]}))
 
-# %% ../../nbs/6_reporting/07_demo.ipynb #b06b9744
-def run_demo(out: PathLike) -> list[dict[str, Any]]:
-    """Run the cross-hybridization study in the folder `out`, and each other report in a folder of
-    its name within it.
-    """
-    progress("Simulating the experiments. The first run after installing also compiles hybnb's kernels")
-    inputs, old, runs = Path(out, "simulated"), simulate_mixtures(6, 3, divergence=(0.03, 0.14)), []
+# %% ../../nbs/6_reporting/07_demo.ipynb #ec5b6d42
+def _run(name: str, out: Path, **options: Any) -> dict[str, Any]:
+    return run_report(name, **options, out=out / name)
 
-    def run(name: str, **options: Any) -> Path:
-        runs.append(run_report(name, **options, out=(folder := Path(out, name))))
-        return folder
 
+def _from_pairs_to_amounts(out: Path) -> list[dict[str, Any]]:
+    inputs, old = out / "simulated", simulate_mixtures(6, 3, divergence=(0.03, 0.14))
     with TemporaryDirectory() as scratch:
         platform = simulate_platform(simulate_genome(Path(scratch, "genome.fa"), 200_000, probes=1000))
         genome = read_sequences(Path(scratch, "genome.fa"))
     _keep(
         inputs,
-        {
-            "pairs.tsv": simulate_gene_family(),
-            "probes.tsv": platform,
-            "genome.fa": genome,
-            "genes.fa": old.genes,
-            "spike_in.tsv": simulate_spike_in(),
-        },
+        {"pairs.tsv": simulate_gene_family(), "probes.tsv": platform, "genome.fa": genome, "genes.fa": old.genes},
     )
-    runs.append(run_report("crosshyb", pairs=inputs / "pairs.tsv", hidden_sizes=[4], expect=PLANTED, out=out))
-    learned = run("ppbe", probes=inputs / "probes.tsv", reference=inputs / "genome.fa")
-    designed = run("design", reference=inputs / "genes.fa", count=3, model=learned / "model.hybnb")
+    runs = [
+        run_report("crosshyb", pairs=inputs / "pairs.tsv", hidden_sizes=[4], expect=PLANTED, out=out),
+        _run("ppbe", out, probes=inputs / "probes.tsv", reference=inputs / "genome.fa"),
+        _run("design", out, reference=inputs / "genes.fa", count=3, model=out / "ppbe/model.hybnb"),
+    ]
     probes = pd.concat(
-        [read_table(designed / "probes.tsv")[old.probes.columns], old.probes.assign(id="old_" + old.probes["id"])]
+        [read_table(out / "design/probes.tsv")[old.probes.columns], old.probes.assign(id="old_" + old.probes["id"])]
     )
-    array = simulate_signals(old.genes, probes, family_of(old.genes))
+    array, on_array = (
+        simulate_signals(old.genes, probes, family_of(old.genes)),
+        {"probes": inputs / "array/probes.tsv", "reference": inputs / "genes.fa"},
+    )
     _keep(
         inputs / "array",
         {"probes.tsv": probes, "signals.tsv": array.intensities, "truth.tsv": array.truth.reset_index(names="target")},
     )
-    run("audit", probes=inputs / "array/probes.tsv", reference=inputs / "genes.fa")
-    run(
-        "correct",
-        probes=inputs / "array/probes.tsv",
-        reference=inputs / "genes.fa",
-        intensities=inputs / "array/signals.tsv",
-    )
-    run("zipper", spikein=inputs / "spike_in.tsv")
-    run("methylation", **{name: example(file) for name, file in EXAMPLES.items()}, compare="hybnb,nearest", windows="")
-    run(
-        "difficulty",
-        sequences=example("motif_sets.fa.gz"),
-        sites=example("motif_sites.tsv"),
-        predictions=example("motif_predictions.tsv"),
-    )
-    return runs
+    return [
+        *runs,
+        _run("audit", out, **on_array),
+        _run("correct", out, **on_array, intensities=inputs / "array/signals.tsv"),
+    ]
+
+# %% ../../nbs/6_reporting/07_demo.ipynb #ca1a8bc6
+def _the_other_studies(out: Path) -> list[dict[str, Any]]:
+    motifs = {"sequences": "motif_sets.fa.gz", "sites": "motif_sites.tsv", "predictions": "motif_predictions.tsv"}
+    examples = {"difficulty": motifs, "methylation": EXAMPLES}
+    runs = [
+        _run(name, out, quiet=True, **{option: example(file) for option, file in files.items()})
+        for name, files in examples.items()
+    ]
+    _keep(out / "simulated/zipper", {"spike_in.tsv": simulate_spike_in()})
+    return [*runs, _run("zipper", out, quiet=True, spikein=out / "simulated/zipper/spike_in.tsv")]
+
+
+def run_demo(out: PathLike) -> list[dict[str, Any]]:
+    """Run the cross-hybridization study in the folder `out`, and each other report in a folder of
+    its name within it.
+    """
+    progress("Simulating the experiments. The first run after installing also compiles hybnb's kernels")
+    with side_by_side():
+        runs = dict(
+            share_out(lambda chain: chain(Path(out).expanduser()), [_from_pairs_to_amounts, _the_other_studies])
+        )
+    return runs[0] + runs[1]

@@ -102,16 +102,12 @@ def _run_all(name: str, todo: list[dict[str, Any]], jobs: int, scheduler: str) -
     failures: dict[str, str] = {}
     share = {"threads": 1 if scheduler else max(thread_count() // jobs, 1)}
     tasks = [values | share if values.get("threads") == 0 else values for values in todo]
-    try:
-        with on_cluster(scheduler):
-            for done, (k, error) in enumerate(share_out(partial(_run, name, Path.cwd()), tasks, jobs), 1):
-                progress(
-                    f"Run {done} of {len(todo)}, {Path(todo[k]['out']).name}: {'failed. ' + error if error else 'done'}"
-                )
-                failures |= {todo[k]["out"]: error} if error else {}
-    except KeyboardInterrupt:
-        runner.stop_reports()
-        raise
+    with runner.side_by_side(), on_cluster(scheduler):
+        for done, (k, error) in enumerate(share_out(partial(_run, name, Path.cwd()), tasks, jobs), 1):
+            progress(
+                f"Run {done} of {len(todo)}, {Path(todo[k]['out']).name}: {'failed. ' + error if error else 'done'}"
+            )
+            failures |= {todo[k]["out"]: error} if error else {}
     return failures
 
 # %% ../../nbs/6_reporting/18_sweeps.ipynb #40c6ed04
