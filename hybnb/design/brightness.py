@@ -43,19 +43,10 @@ def quick_terms(probes: Encoded, folding: Array) -> Array:
     placed_words(probes, 1, 3, by_place)
     placed_words(probes, 2, 1, steps)
     shares, per_base = by_place[:, ::3] + by_place[:, 1::3] + by_place[:, 2::3], folding / probes.lengths
-    return np.column_stack(
-        [
-            per_base,
-            np.minimum(per_base + 0.08, 0),
-            (shares[:, 1] + shares[:, 2] - 0.5) ** 2,
-            shares,
-            steps,
-            by_place,
-            np.ones(len(folding)),
-        ]
-    )
+    firm_folding, gc = np.minimum(per_base + 0.08, 0), shares[:, 1] + shares[:, 2]
+    return np.column_stack([per_base, firm_folding, (gc - 0.5) ** 2, shares, steps, by_place, np.ones(len(folding))])
 
-
+# %% ../../nbs/5_design/07_brightness.ipynb #aa91ec1a
 @reproducibly()
 def _ridge(tables: list[tuple[Array, Array]], penalties: Array) -> Array:
     """Weights for the first terms, with each table centred and counting equally."""
@@ -89,6 +80,17 @@ def _default_weights() -> Array:
 _LESSONS = 2000
 
 
+def _random_probes(shortest: int, longest: int) -> Encoded:
+    """Always the same probes, of these lengths and with GC contents around 35% to 60%."""
+    rng = np.random.default_rng(0)
+    lengths = rng.integers(shortest, longest + 1, _LESSONS)
+    is_strong = rng.random(lengths.sum()) < np.repeat(rng.uniform(0.35, 0.6, _LESSONS), lengths)
+    weak_and_strong = np.array([[0, 3], [1, 2]], np.int8)  # A or T; C or G
+    return Encoded(
+        weak_and_strong[is_strong.astype(int), rng.integers(0, 2, len(is_strong))], np.append(0, np.cumsum(lengths))
+    )
+
+
 class Brightness:
     """Predicted ln intensity for probes of the given lengths. `model` is None, a fitted
     `ProbeModel` or `PPBE`, or a model's file.
@@ -98,13 +100,7 @@ class Brightness:
         self.model = ProbeModel.load(model) if is_path(model) or isinstance(model, str) else model
         if not (self.model is None or (isinstance(self.model, ProbeModel | PPBE) and hasattr(self.model, "ranges_"))):
             raise InputError("The model must be a fitted ProbeModel or PPBE, or the model.hybnb that hybnb ppbe wrote.")
-        rng = np.random.default_rng(0)
-        lengths = rng.integers(shortest, longest + 1, _LESSONS)
-        strong = rng.random(lengths.sum()) < np.repeat(rng.uniform(0.35, 0.6, _LESSONS), lengths)
-        probes = Encoded(
-            np.array([[0, 3], [1, 2]], np.int8)[strong.astype(int), rng.integers(0, 2, len(strong))],
-            np.append(0, np.cumsum(lengths)),
-        )
+        probes = _random_probes(shortest, longest)
         terms = quick_terms(probes, fold_encoded(probes))
         self.weights = (
             _default_weights()

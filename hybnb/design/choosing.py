@@ -55,10 +55,10 @@ def _best_set(merit: Array, following: Array, place: Array, bands: Array, pull: 
         chosen[j - 1] = before[starts[j] + chosen[j] - bands[j, 0]]
     return chosen
 
-
+# %% ../../nbs/5_design/11_choosing.ipynb #36af9723
 def choose(starts: Array, free_from: Array, merit: Array, count: int, spread: float = 1.0) -> Array:
-    """The numbers of the best `count` windows, or of as many as fit. After a window, the next may start at its
-    `free_from`.
+    """The numbers of the best `count` windows, or of as many as fit. After a window, the next may
+    start at its `free_from`.
     """
     following = np.searchsorted(starts, free_from)
     packed = tightest_packing(following)

@@ -7,7 +7,7 @@ __all__ = ['LEAST_BORROWED', 'Correction', 'correct_signals']
 
 # %% ../../nbs/5_design/19_correction.ipynb #3b865767
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -41,31 +41,63 @@ def _linear(signals: pd.DataFrame, transform: str) -> pd.DataFrame:
         raise InputError("No intensity is above 0. Give the signals themselves, not ratios or differences.")
     return {"log2": 2.0, "ln": np.e}[transform] ** signals if transform in ("log2", "ln") else signals
 
-
+# %% ../../nbs/5_design/19_correction.ipynb #448bd09d
 def _readings(signals: pd.DataFrame) -> Readings:
     values, offset = signals.to_numpy(), 0.0
     if (values <= 0).any():
         offset = max(-8 * np.median(values[values <= 0]), np.quantile(values[values > 0], 0.01))
     logs = np.log(np.maximum(values + offset, offset / 4)).astype(np.float32)
     levels = np.nan_to_num(np.nanmedian(logs - np.nanmean(logs, axis=1, keepdims=True), axis=0)) * (len(logs) >= 100)
-    return Readings(
-        logs,
-        float(offset),
-        float(np.nanmax(logs))
-        if scanner_ceiling(signals) < np.inf and np.nanmedian(logs) < np.nanmax(logs)
-        else np.inf,
-        levels.astype(np.float32),
+    is_saturated = scanner_ceiling(signals) < np.inf and np.nanmedian(logs) < np.nanmax(logs)
+    return Readings(logs, float(offset), float(np.nanmax(logs)) if is_saturated else np.inf, levels.astype(np.float32))
+
+# %% ../../nbs/5_design/19_correction.ipynb #25ba1aee
+def _matched(ids: pd.Index, signals: pd.DataFrame) -> tuple[pd.DataFrame, Array, dict[str, str]]:
+    """The signals in the order of the probes, which probes have any, and the reason for each id that is left out."""
+    left_out = dict.fromkeys(
+        signals.index.difference(ids, sort=False), "it has intensities, but is not among the probes"
     )
+    signals = signals.reindex(ids)
+    is_read = signals.notna().any(axis=1).to_numpy()
+    if not is_read.any():
+        raise InputError(
+            f"No probe has an intensity. The probes' first id is {ids[0]!r}, and the intensities' "
+            f"{next(iter(left_out), ids[0])!r}. Use the same ids in both."
+        )
+    for sample in signals.columns[signals.isna().all()][:1]:
+        raise InputError(f"The sample {sample!r} has no intensity for any probe. Remove its column.")
+    return signals[is_read], is_read, left_out | dict.fromkeys(ids[~is_read], "it has no intensities")
+
+# %% ../../nbs/5_design/19_correction.ipynb #1fc2f28f
+class _Sets(NamedTuple):
+    number: Array  # of each target's set
+    names: Array  # of each set
+    is_inseparable: Array  # by target
 
 
-def _averager(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
-    return csr_array((np.ones(len(rows)), (rows, columns)), shape).sign()
+def _sets(table: pd.DataFrame, names: pd.Index, groups: dict[str, str]) -> _Sets:
+    def set_name(members: pd.Series) -> str:
+        distinct = list(dict.fromkeys(groups.get(str(member), str(member)) for member in members))
+        return "+".join(distinct) if len(distinct) <= 6 else f"{distinct[0]}+{len(distinct) - 1} more"
 
+    full, count = table[table["full"]], len(names)
+    by_user = pd.factorize(np.array([groups.get(str(name), k) for k, name in enumerate(names)], object))[0]
+    by_probes = inseparable(full["probe"].to_numpy(), full["target"].to_numpy(), count)
+    # Each target is tied to both its labels, which are numbered after the targets.
+    tied = linked(np.tile(np.arange(count), 2), count + np.append(by_user, count + by_probes), 3 * count)
+    number = pd.factorize(tied[:count])[0]
+    set_names = np.asarray(pd.Series(names, dtype=object).groupby(number).agg(set_name), object)
+    return _Sets(number, set_names, np.bincount(by_probes)[by_probes] > 1)
 
-def _mean_logs(members: Any, logs: Array) -> Array:
-    """For each row of `members`, the mean over its probes; NaN where none has a reading."""
+# %% ../../nbs/5_design/19_correction.ipynb #fb27a1b3
+def _plain_means(table: pd.DataFrame, sets: Array, logs: Array) -> tuple[Array, Array]:
+    """For each set: the mean of its own probes' logarithms, NaN where none has a reading; and how many they are."""
+    own = table[table["own"]]
+    members = csr_array(
+        (np.ones(len(own)), (sets[own["target"]], own["probe"].to_numpy())), (sets.max() + 1, len(logs))
+    ).sign()
     with np.errstate(invalid="ignore"):
-        return np.asarray((members @ np.nan_to_num(logs)) / (members @ np.isfinite(logs).astype(float)))
+        return (members @ np.nan_to_num(logs)) / (members @ np.isfinite(logs).astype(float)), np.diff(members.indptr)
 
 # %% ../../nbs/5_design/19_correction.ipynb #831cf972
 LEAST_BORROWED = 0.2
@@ -104,6 +136,37 @@ def _borrowed(table: pd.DataFrame, result: Unmixed, sets: Array) -> pd.DataFrame
 _Z_90 = 1.6449
 
 
+def _abundances(result: Unmixed, plain: Array, offset: float) -> dict[str, Array]:
+    """The columns of `abundances.tsv`, each by set and sample."""
+    total = np.where(np.isnan(plain), np.nan, result.total)
+    margin, within = _Z_90 * result.spread, _Z_90 * result.spread_within if total.shape[1] > 1 else np.nan
+    return {
+        "abundance": np.exp(total),
+        "low": np.exp(total - margin),
+        "high": np.exp(total + margin),
+        "uncorrected": np.maximum(np.exp(plain) - offset, 0),
+        "low_within": np.exp(total - within),
+        "high_within": np.exp(total + within),
+    }
+
+
+def _by_target_and_sample(
+    columns: dict[str, Array], names: pd.Index, samples: pd.Index, sets: _Sets, listed: Array
+) -> pd.DataFrame:
+    own_set = sets.number[listed]
+    keys = {"target": names[listed].repeat(len(samples)), "sample": np.tile(samples, len(own_set))}
+    table = pd.DataFrame(keys | {name: by_set[own_set].ravel() for name, by_set in columns.items()})
+    return table.assign(group=sets.names[own_set].repeat(len(samples)))
+
+# %% ../../nbs/5_design/19_correction.ipynb #ba490a78
+def _target_table(everyone: pd.Index, names: pd.Index, sets: _Sets, probes_of: Array) -> pd.DataFrame:
+    notes = np.where(sets.is_inseparable, "The probes cannot tell it from others in its group.", "")
+    table = pd.DataFrame({"group": sets.names[sets.number], "probes": probes_of[sets.number], "note": notes}, names)
+    table = table.reindex(everyone).fillna({"probes": 0, "group": "", "note": ""})
+    table["note"] = table["note"].mask(table["probes"] == 0, "It has no probe of its own, and so no abundance.")
+    return table.astype({"probes": int}).rename_axis("target").reset_index()
+
+
 @dataclass(frozen=True)
 class Correction:
     """The result of a correction."""
@@ -115,15 +178,7 @@ class Correction:
     left_out: pd.DataFrame  # ids that only one file has, and probes without a target
     facts: dict[str, Any]
 
-
-def _set_names(names: pd.Index, sets: Array, groups: dict[str, str]) -> Array:
-    def name(members: pd.Series) -> str:
-        distinct = list(dict.fromkeys(groups.get(str(member), str(member)) for member in members))
-        return "+".join(distinct) if len(distinct) <= 6 else f"{distinct[0]}+{len(distinct) - 1} more"
-
-    return np.asarray(pd.Series(names, dtype=object).groupby(sets).agg(name), object)
-
-
+# %% ../../nbs/5_design/19_correction.ipynb #c60c461b
 def correct_signals(
     probes: Any,
     reference: Sequences,
@@ -141,27 +196,12 @@ def correct_signals(
     `abundances` of the result has `target`, `sample`, `abundance`, its 90% interval `low` to `high`, and `uncorrected`.
     Targets of one `group` all show its total.
     """
-    given, signals, groups, model, seed = (
-        as_probe_set(probes),
-        read_samples(intensities),
-        as_groups(groups),
-        as_model(model),
-        check_seed(seed),
-    )
-    ids, ignored = given.index.astype(str), signals.attrs.pop("ignored")
-    left_out = dict.fromkeys(
-        signals.index.difference(ids, sort=False), "it has intensities, but is not among the probes"
-    )
-    signals = signals.reindex(ids)
-    if not (is_read := signals.notna().any(axis=1).to_numpy()).any():
-        raise InputError(
-            f"No probe has an intensity. The probes' first id is {ids[0]!r}, and the intensities' "
-            f"{next(iter(left_out), ids[0])!r}. Use the same ids in both."
-        )
-    for sample in signals.columns[signals.isna().all()][:1]:
-        raise InputError(f"The sample {sample!r} has no intensity for any probe. Remove its column.")
-    left_out |= dict.fromkeys(ids[~is_read], "it has no intensities")
-    given, signals, whole = given[is_read], _linear(signals[is_read], transform), reference_of_genes(reference)
+    given, signals = as_probe_set(probes), read_samples(intensities)
+    groups, model, seed = as_groups(groups), as_model(model), check_seed(seed)
+    ignored = signals.attrs.pop("ignored")
+    signals, is_read, left_out = _matched(given.index.astype(str), signals)
+    given, signals, whole = given[is_read], _linear(signals, transform), reference_of_genes(reference)
+
     table, renamed, misnamed = responses(given, whole, model, groups, sample_strand)
     if table.empty:
         raise InputError(
@@ -176,72 +216,46 @@ def correct_signals(
     signals, everyone = signals.iloc[used], whole.records.index.append(pd.Index(table["target"], dtype=object)).unique()
     names = everyone[everyone.isin(table["target"])]
     table["target"] = names.get_indexer(pd.Index(table["target"], dtype=object))
-    full, own, count = table[table["full"]], table[table["own"]], len(names)
-    by_user = pd.factorize(np.array([groups.get(str(name), k) for k, name in enumerate(names)], object))[0]
-    by_probes = inseparable(full["probe"].to_numpy(), full["target"].to_numpy(), count)
-    sets = pd.factorize(
-        linked(np.tile(np.arange(count), 2), count + np.append(by_user, count + by_probes), 3 * count)[:count]
-    )[0]
+    sets, readings, samples = _sets(table, names, groups), _readings(signals), signals.columns
 
-    readings = _readings(signals)
-    members = _averager(sets[own["target"]], own["probe"].to_numpy(), (sets.max() + 1, len(used)))
-    plain, probes_of = _mean_logs(members, readings.logs), np.diff(members.indptr)
-    start = np.where(np.isnan(plain), np.nanmedian(plain) - 1, plain)[sets] - np.log(np.bincount(sets))[sets, None]
-    result = unmix(table, readings, sets, start, seed)
+    plain, probes_of = _plain_means(table, sets.number, readings.logs)
+    totals = np.where(np.isnan(plain), np.nanmedian(plain) - 1, plain)
+    start = (totals - np.log(np.bincount(sets.number))[:, None])[sets.number]  # a set's members share it equally
+    result = unmix(table, readings, sets.number, start, seed)
 
-    set_names, listed, samples = _set_names(names, sets, groups), np.flatnonzero(probes_of[sets] > 0), signals.columns
-    total = np.where(np.isnan(plain), np.nan, result.total)
-    within = _Z_90 * result.spread_within if len(samples) > 1 else np.nan
-    columns = {"abundance": total, "low": total - _Z_90 * result.spread, "high": total + _Z_90 * result.spread}
-    values = {name: np.exp(logs) for name, logs in columns.items()} | {
-        "uncorrected": np.maximum(np.exp(plain) - readings.offset, 0)
-    }
-    values |= {"low_within": np.exp(total - within), "high_within": np.exp(total + within)}
-    keys = {"target": names[listed].repeat(len(samples)), "sample": np.tile(samples, len(listed))}
-    abundances = pd.DataFrame(keys | {name: by_set[sets[listed]].ravel() for name, by_set in values.items()}).assign(
-        group=set_names[sets[listed]].repeat(len(samples))
-    )
-
-    lent = _borrowed(table, result, sets)
+    lent = _borrowed(table, result, sets.number)
     lent = lent[~np.isnan(plain[lent["set"], lent["sample"]])]
-    borrowed = pd.DataFrame(
-        {
-            "group": set_names[lent["set"]],
-            "sample": samples[lent["sample"]],
-            "source": names[lent["source"]],
-            "share": lent["share"].round(3).to_numpy(),
-        }
-    )
-    together = np.where(
-        np.bincount(by_probes)[by_probes] > 1, "The probes cannot tell it from others in its group.", ""
-    )
-    targets = (
-        pd.DataFrame({"group": set_names[sets], "probes": probes_of[sets], "note": together}, names)
-        .reindex(everyone)
-        .fillna({"probes": 0, "group": "", "note": ""})
-    )
-    targets["note"] = targets["note"].mask(targets["probes"] == 0, "It has no probe of its own, and so no abundance.")
     fitted = table.assign(
-        probe=signals.index[table["probe"]], target=names[table["target"]], fitted=np.exp(result.response).round(5)
-    ).rename(columns={"share": "predicted"})
-    facts = {
-        **vars(result.scales),
-        "noise_is_learned": result.has_repeats,
-        "probes": len(used),
-        "renamed": renamed.unique().tolist(),
-        "misnamed": misnamed.index.tolist(),
-        "ignored_columns": ignored,
-        "not_in_reference": names.difference(whole.records.index, sort=False).tolist(),
-        "missing_readings": int(signals.isna().sum().sum()),
-        "non_positive_readings": int((signals <= 0).sum().sum()),
-        "saturated_readings": int((readings.logs >= readings.ceiling).sum()),
-    }
-    reasons = pd.DataFrame(list(left_out.items()), columns=["id", "reason"])
+        probe=signals.index[table["probe"]],
+        target=names[table["target"]],
+        predicted=table["share"],
+        fitted=np.exp(result.response).round(5),
+    )
     return Correction(
-        abundances,
-        targets.astype({"probes": int}).rename_axis("target").reset_index(),
-        borrowed,
-        fitted[["probe", "target", "own", "predicted", "fitted"]],
-        reasons,
-        facts,
+        abundances=_by_target_and_sample(
+            _abundances(result, plain, readings.offset), names, samples, sets, probes_of[sets.number] > 0
+        ),
+        targets=_target_table(everyone, names, sets, probes_of),
+        borrowed=pd.DataFrame(
+            {
+                "group": sets.names[lent["set"]],
+                "sample": samples[lent["sample"]],
+                "source": names[lent["source"]],
+                "share": lent["share"].round(3).to_numpy(),
+            }
+        ),
+        responses=fitted[["probe", "target", "own", "predicted", "fitted"]],
+        left_out=pd.DataFrame(list(left_out.items()), columns=["id", "reason"]),
+        facts={
+            **vars(result.scales),
+            "noise_is_learned": result.has_repeats,
+            "probes": len(used),
+            "renamed": renamed.unique().tolist(),
+            "misnamed": misnamed.index.tolist(),
+            "ignored_columns": ignored,
+            "not_in_reference": names.difference(whole.records.index, sort=False).tolist(),
+            "missing_readings": int(signals.isna().sum().sum()),
+            "non_positive_readings": int((signals <= 0).sum().sum()),
+            "saturated_readings": int((readings.logs >= readings.ceiling).sum()),
+        },
     )

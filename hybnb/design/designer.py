@@ -9,6 +9,7 @@ __all__ = ['apply_masks', 'column_name', 'account_for', 'Design', 'in_reference_
 # %% ../../nbs/5_design/13_designer.ipynb #7b5bbd7b
 import re
 import warnings
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,17 +20,20 @@ import pandas as pd
 from ..crosshyb.shares import as_model
 from .brightness import Brightness
 from .picking import pick
+from .placing import Place, whole_record
 from .target_files import names_of
 from .targets import OVERLAP, Target, Targets, find_targets
 from .verdicts import LIKENESS
 from .windows import AUDITED, MASKED, NO_WINDOW, RULES, USABLE, Windows
 from .wishes import Wishes, as_wishes
+from ..io.cells import require_columns
 from ..io.errors import InputError
 from ..io.files import read_bytes
 from ..io.probe_sets import as_groups
 from ..io.references import lower_case, reference_of_genes
 from ..io.regions import plain_chromosome, read_bed
 from ..io.sequences import Sequences, is_fasta, is_path
+from ..runtime.kernels import Array
 from ..runtime.progress import progress
 
 # %% ../../nbs/5_design/13_designer.ipynb #ce1f9ff5
@@ -50,86 +54,93 @@ def _lower_case(source: Any, names: set[Any]) -> pd.DataFrame:
         ]
     return pd.DataFrame(runs, columns=["chrom", "start", "end"])
 
+# %% ../../nbs/5_design/13_designer.ipynb #d7db94fd
+def _bar(placed: list[tuple[Target, Place]], regions: pd.DataFrame, on_records: bool) -> None:
+    by_name = regions.groupby("chrom", observed=True)
+    spans = {plain_chromosome(name): np.sort(rows[["start", "end"]].to_numpy(), axis=0).T for name, rows in by_name}
+    for target, place in placed:
+        where = place if on_records else whole_record(target.given_as, len(target.sequence))
+        if (own := spans.get(plain_chromosome(where.record))) is not None:
+            starts, ends = own
+            near = slice(np.searchsorted(ends, where.blocks.min()), np.searchsorted(starts, where.blocks.max()))
+            target.barred[MASKED] = target.barred.get(MASKED, False) | where.covered(starts[near], ends[near])
+
 
 def apply_masks(found: list[Target], mask: Any, lower_case_in: tuple[Any, Any] | None) -> None:
     """Bar the bases in `mask`, and those in lower case in a reference and in the targets as they were given."""
     placed = [(target, target.place) for target in found if target.place]
-    on_records, on_targets = [], []
+    records, names = {place.record for _, place in placed}, {target.given_as for target, _ in placed}
     if mask is not None:
-        regions = (read_bed(mask, 3) if is_path(mask) else mask)[["chrom", "start", "end"]]
-        if placed and not {
-            plain_chromosome(name) for target, place in placed for name in (target.given_as, place.record)
-        } & set(map(plain_chromosome, regions["chrom"].unique())):
+        regions = read_bed(mask, 3) if is_path(mask) else mask
+        require_columns(regions, ["chrom", "start", "end"], "The mask")
+        masked = set(map(plain_chromosome, regions["chrom"].unique()))
+        if placed and masked and masked.isdisjoint(map(plain_chromosome, records | names)):
             raise InputError(
                 "The mask names no record that holds a target; its first is "
                 f"{regions['chrom'].iloc[0]!r}. Use the reference's names."
             )
-        on_records.append(regions)
-        on_targets.append(regions[~regions["chrom"].isin([place.record for _, place in placed])])
+        _bar(placed, regions, on_records=True)
+        _bar(placed, regions[~regions["chrom"].isin(records)], on_records=False)
     if lower_case_in:
         reference, targets = lower_case_in
-        on_records.append(_lower_case(reference, {place.record for _, place in placed}))
+        _bar(placed, _lower_case(reference, records), on_records=True)
         if isinstance(targets, pd.DataFrame) and "sequence" in targets:
             targets = dict(zip(names_of(targets), targets["sequence"], strict=True))
         if isinstance(targets, Mapping | pd.Series | list) or (is_path(targets) and is_fasta(read_bytes(targets))):
-            on_targets.append(_lower_case(targets, {target.given_as for target, _ in placed}))
-    for tables, on_record in ((on_records, True), (on_targets, False)):
-        for table in tables:
-            spans = {
-                plain_chromosome(name): np.sort(rows[["start", "end"]].to_numpy(), axis=0).T
-                for name, rows in table.groupby("chrom", observed=True)
-            }
-            for target, place in placed:
-                if (own := spans.get(plain_chromosome(place.record if on_record else target.given_as))) is not None:
-                    where = (
-                        place if on_record else place._replace(strand="+", blocks=np.array([[0, len(target.sequence)]]))
-                    )
-                    near = slice(
-                        np.searchsorted(own[1], where.blocks.min()), np.searchsorted(own[0], where.blocks.max())
-                    )
-                    target.barred[MASKED] = target.barred.get(MASKED, False) | where.covered(*own[:, near])
+            _bar(placed, _lower_case(targets, names), on_records=False)
 
 # %% ../../nbs/5_design/13_designer.ipynb #d90e2a1a
 def column_name(rule: str) -> str:
     return re.sub(r"\W+", "_", rule.lower())
 
 
-def _in_the_way(windows: Windows, k: int) -> list[str]:
-    state, names = windows.state[windows.span(k)], list(map(str, windows.targets[k].overlaps))
+def _in_the_way(windows: Windows, k: int, rival_names: list[str]) -> str:
+    """Up to three targets that overlap target k, and the three rivals that cost it the most windows."""
+    target, state = windows.targets[k], windows.state[windows.span(k)]
+    names = [str(name) for name in target.overlaps[:3]] if RULES.index(OVERLAP) in state else []
     rivals = windows.rival[windows.span(k)][np.isin(state, [RULES.index(rule) for rule in (*LIKENESS, AUDITED)])]
     numbers, counts = np.unique(rivals[rivals >= 0], return_counts=True)
-    return [*names[: 3 * (RULES.index(OVERLAP) in state)], *numbers[np.argsort(-counts, kind="stable")][:3].tolist()]
+    names += [rival_names[number] for number in numbers[np.argsort(-counts, kind="stable")][:3]]
+    return ", ".join(f"{name} (a repeat within it)" if name == str(target.name) else name for name in names)
+
+
+def _why_so_few(counts: Array, in_the_way: str, got: int) -> str:
+    """The reason, from the number of windows in each state."""
+    removed = "; ".join(
+        f"{RULES[rule]}: {counts[rule]:,}" for rule in np.argsort(-counts[:USABLE], kind="stable") if counts[rule]
+    )
+    sentences = []
+    if removed:
+        sentences.append(f"Of {counts.sum():,} windows, {counts[:USABLE].sum():,} were removed ({removed}).")
+    if in_the_way:
+        sentences.append(f"In the way: {in_the_way}.")
+    if got:
+        sentences.append(f"The {counts[USABLE]:,} usable windows have room for only {got} without overlap.")
+    return " ".join(sentences)
 
 
 def account_for(windows: Windows, asked: Any, got: Any) -> pd.DataFrame:
     """A row for each target: its probes, the reason if they are fewer than asked, and what became of its windows."""
-    rows, rivals = [], list(windows.rivals)
+    rows, rival_names = [], list(windows.rivals)
     for k, target in enumerate(windows.targets):
         counts = np.bincount(windows.state[windows.span(k)], minlength=NO_WINDOW + 1)[:NO_WINDOW]
-        names = [name if isinstance(name, str) else rivals[name] for name in _in_the_way(windows, k)]
-        blockers = ", ".join(name + " (a repeat within it)" * (name == str(target.name)) for name in names)
-        removed = "; ".join(
-            f"{RULES[rule]}: {counts[rule]:,}" for rule in np.argsort(-counts[:USABLE], kind="stable") if counts[rule]
-        )
-        if got[k] >= asked[k] or not target.place:
-            reason = target.note * (not target.place)
+        in_the_way, note = _in_the_way(windows, k, rival_names), target.note
+        if not target.place:
+            reason, note = note, ""
+        elif got[k] >= asked[k]:
+            reason = ""
         elif not counts.sum():
             reason = f"It is too short: it has {len(target.sequence)} bases, and a probe needs {windows.shortest[k]}."
         else:
-            reason = f"Of {counts.sum():,} windows, {counts[:USABLE].sum():,} were removed ({removed}). " * bool(
-                removed
-            ) + f"In the way: {blockers}. " * bool(blockers)
-            reason += (
-                f"The {counts[USABLE]:,} usable windows have room for only {got[k]} without overlap." if got[k] else ""
-            )
+            reason = _why_so_few(counts, in_the_way, got[k])
         rows.append(
             [
                 target.name,
                 got[k],
-                reason.strip(),
+                reason,
                 asked[k],
-                target.note * bool(target.place),
-                blockers,
+                note,
+                in_the_way,
                 len(target.sequence),
                 counts.sum(),
                 counts[USABLE],
@@ -170,26 +181,23 @@ def in_reference_terms(chosen: pd.DataFrame) -> pd.DataFrame:
 
 
 def _probe_table(windows: Windows, chosen: pd.DataFrame) -> pd.DataFrame:
-    owners = windows.owner(positions := chosen.index.to_numpy(np.int64))
-    names, starts = (
-        pd.Series([target.name for target in windows.targets]).take(owners).to_numpy(),
+    positions = chosen.index.to_numpy(np.int64)
+    owners = windows.owner(positions)
+    names = pd.Series([target.name for target in windows.targets]).take(owners).to_numpy()
+    starts, numbers = (
         positions - windows.text.starts[owners],
+        np.arange(len(owners)) - np.searchsorted(owners, owners) + 1,
     )
-    ids = [
-        f"{'_'.join(str(name).split())}_{number + 1}"
-        for name, number in zip(names, np.arange(len(owners)) - np.searchsorted(owners, owners), strict=True)
-    ]
-    again = pd.Series(ids, dtype=object).groupby(ids).cumcount() if ids else []
-    table = {
-        "id": [id_ + f".{count + 1}" * (count > 0) for id_, count in zip(ids, again, strict=True)],
-        "target": names,
-        "start": starts,
-        "end": starts + windows.length[positions],
-        "strand": "+" if windows.wishes.probe_strand == "sense" else "-",
-    }
+    ids, seen = [], Counter[str]()
+    for name, number in zip(names, numbers, strict=True):
+        plain = f"{'_'.join(str(name).split())}_{number}"
+        seen[plain] += 1  # two names may differ only in their spaces
+        ids.append(plain if seen[plain] == 1 else f"{plain}.{seen[plain]}")
+    strand = "+" if windows.wishes.probe_strand == "sense" else "-"
+    table = {"id": ids, "target": names, "start": starts, "end": starts + windows.length[positions], "strand": strand}
     return pd.DataFrame(table).join(in_reference_terms(chosen).reset_index(drop=True))
 
-
+# %% ../../nbs/5_design/13_designer.ipynb #efb6c322
 def check_strands(found: list[Target], wishes: Wishes) -> None:
     """A sample's strand is that of the reference's records, which means nothing for genes on both
     strands of a genome.
@@ -236,7 +244,7 @@ def run_design(
     got = np.bincount(windows.owner(chosen.index.to_numpy(np.int64)), minlength=len(asked))
     return Design(_probe_table(windows, chosen), account_for(windows, asked, got), found.added, windows)
 
-
+# %% ../../nbs/5_design/13_designer.ipynb #dd46e6fe
 def design_probes(targets: Any, reference: Sequences, length: Any = 50, count: int = 5, **options: Any) -> pd.DataFrame:
     """Choose `count` specific, bright probes for each target. A row for each probe; by default it is the reverse
     complement of its target.

@@ -63,7 +63,7 @@ def mix(links: Links, weights: Array, abundances: Array, offset: float, mixed: A
             for sample in range(len(row)):
                 row[sample] += weight * source[sample]
 
-
+# %% ../../nbs/5_design/17_mixing.ipynb #81510552
 @kernel
 def misfits(readings: Readings, noise: float, mixed: Array, logs: Array) -> None:
     """Turn `logs` of the expected intensities into misfits, cut at the tails, and `mixed` into each
@@ -78,11 +78,11 @@ def misfits(readings: Readings, noise: float, mixed: Array, logs: Array) -> None
     pulls, errors, zero = mixed.ravel(), logs.ravel(), np.float32(0)
     for k in range(len(measured)):
         error = measured[k] - errors[k]
-        error = error if error == error else zero
+        error = error if error == error else zero  # NaN is not equal to itself
         error = max(min(error, limit), zero if measured[k] >= ceiling else -limit)
         errors[k], pulls[k] = error, stiffness * error / pulls[k]
 
-
+# %% ../../nbs/5_design/17_mixing.ipynb #50820b1b
 @summing_kernel
 def share_out(
     links: Links,
@@ -111,7 +111,7 @@ def share_out(
             on_response[link], whole = total, whole + total
         on_affinity[probe] = whole
 
-
+# %% ../../nbs/5_design/17_mixing.ipynb #5e1fec17
 @summing_kernel
 def pull_to_levels(
     abundance: Array, level: Array, sample_levels: Array, changes: Array, on_abundance: Array, on_level: Array

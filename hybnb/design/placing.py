@@ -25,6 +25,11 @@ class Place(NamedTuple):
     strand: str
     blocks: Array
 
+    @property
+    def block_sizes(self) -> Array:
+        """The lengths of the blocks, in the order in which the sequence reads them."""
+        return np.diff(self.blocks)[:: 1 if self.strand == "+" else -1, 0]
+
     def on_record(self, offsets: Array, lengths: Any) -> Array:
         """The start, on the record, of windows of the sequence that lie within one block."""
         ends = np.cumsum(self.blocks[:, 1] - self.blocks[:, 0])
@@ -56,19 +61,22 @@ def _agreeing(a: str, b: str) -> int:
 
 def _next_exon(sequence: str, done: int, region: str, end: int) -> tuple[int, int] | None:
     """How far the last exon overshot, and where the next begins."""
-    word, options = sequence[done : done + _LOOK_AHEAD], list[tuple[int, int, int]]()
+    word, behind = sequence[done : done + _LOOK_AHEAD], sequence[:done][-8:][::-1]
+    options: list[tuple[int, int, int]] = []
     found = region.find(word, end + _LEAST_INTRON)
     while found >= 0 and len(options) < 20:
-        for back in range(
-            _agreeing(sequence[:done][:-9:-1], region[:found][:-9:-1] if found < 9 else region[found - 8 : found][::-1])
-            + 1
-        ):
-            if region[end - back : end - back + 2] + region[found - back - 2 : found - back] in _SPLICE_SITES:
-                options.append((-_agreeing(sequence[done : done + 60], region[found : found + 60]), found - back, back))
+        for back in range(_agreeing(behind, region[found - 8 : found][::-1]) + 1):
+            donor, acceptor = region[end - back : end - back + 2], region[found - back - 2 : found - back]
+            if donor + acceptor in _SPLICE_SITES:
+                ahead = _agreeing(sequence[done : done + 60], region[found : found + 60])
+                options.append((-ahead, found - back, back))
         found = region.find(word, found + 1)
-    return (min(options)[2], min(options)[1]) if options else None
+    if not options:
+        return None
+    _, start, back = min(options)  # the one that goes on agreeing longest, and then the nearest
+    return back, start
 
-
+# %% ../../nbs/5_design/04_placing.ipynb #268fe917
 def exons_of(sequence: str, region: str) -> list[tuple[int, int]]:
     """The stretches of `region` that spell `sequence`, or none."""
     start, done = region.find(sequence if sequence in region else sequence[: 2 * _LOOK_AHEAD]), 0
@@ -121,7 +129,7 @@ def _tried(regions: pd.DataFrame, sequences: list[str], reference: Reference) ->
             done.add(row.target)
             yield row.target, place
 
-
+# %% ../../nbs/5_design/04_placing.ipynb #9dd11d41
 def find_places(targets: Mapping[Any, str], reference: Reference) -> dict[Any, Place]:
     """The place of each target that the reference holds. Of several copies, one is taken."""
     names = [name for name, sequence in targets.items() if len(sequence) >= MIN_SEARCH_LENGTH]

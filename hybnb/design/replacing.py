@@ -5,18 +5,19 @@
 # %% auto #0
 __all__ = ['LEAST_GAIN', 'replace_probes']
 
-# %% ../../nbs/5_design/14_replacing.ipynb #086c234b
+# %% ../../nbs/5_design/14_replacing.ipynb #249d2e4d
+from collections import Counter, defaultdict
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from ..crosshyb.shares import as_model
-from .audit import run_audit
 from .brightness import Brightness
 from .designer import Design, account_for, apply_masks, check_strands, in_reference_terms, prepared_targets
-from .picking import AUDIT_COLUMNS, pick
+from .picking import AUDIT_COLUMNS, audit_for_design, pick
 from .placing import Place
 from .targets import Target, Targets, with_sequences
 from .windows import MASKED, Windows, broken_by_sequence
@@ -50,11 +51,9 @@ def _with_loci(probes: pd.DataFrame, found: Targets) -> pd.DataFrame:
     )
     return probes[["sequence"]].join(pd.concat([probes.loc[named, list(loci)], loci]))
 
-
+# %% ../../nbs/5_design/14_replacing.ipynb #73fc5ed8
 def _homes(old: pd.DataFrame, found: Targets) -> pd.DataFrame:
-    """For each placed probe: its `target`, its start `offset` and `own_strand` there, and the exon's `first` and
-    `beyond` on the record.
-    """
+    """For each placed probe: its `target`, and the exon's `first` and `beyond` on the record."""
     rows = [(k, t.place.record, *block) for k, t in enumerate(found.all) if t.place for block in t.place.blocks]
     exons = {
         record: part.to_numpy()
@@ -66,14 +65,16 @@ def _homes(old: pd.DataFrame, found: Targets) -> pd.DataFrame:
     for probe in old.itertuples():
         here = exons.get(probe.reference, np.empty((0, 3), np.int64))
         holding = here[(here[:, 1] <= probe.start) & (probe.end <= here[:, 2])]
-        target, first, beyond = (
-            (found.all[holding[0, 0]], *holding[0, 1:]) if len(holding) else (None, 0, lengths[probe.reference])
-        )
-        homes.append((target.name if target else probe.reference, first, beyond))
+        if len(holding):
+            k, first, beyond = holding[0]
+            homes.append((found.all[k].name, first, beyond))
+        else:
+            homes.append((probe.reference, 0, lengths[probe.reference]))
     return pd.DataFrame(homes, old.index, ["target", "first", "beyond"])
 
-
+# %% ../../nbs/5_design/14_replacing.ipynb #a368827e
 def _surroundings(old: pd.DataFrame, reach: int, spacing: int) -> pd.DataFrame:
+    """For each probe, the stretch of its record, `first` to `beyond`, in which a substitute may lie."""
     rows = old.sort_values(["start", "end"], kind="stable").astype({"start": float, "end": float, "to_replace": float})
     before, after = (rows.groupby("reference")[["start", "end", "to_replace"]].shift(step) for step in (1, -1))
     left = (before["end"] + spacing + before["to_replace"] * (rows["start"] - before["end"] - spacing) // 2).clip(
@@ -82,25 +83,20 @@ def _surroundings(old: pd.DataFrame, reach: int, spacing: int) -> pd.DataFrame:
     right = (after["start"] - spacing - after["to_replace"] * (after["start"] - rows["end"] - spacing + 1) // 2).clip(
         lower=rows["end"]
     )
+    # Neighbours that overlap:
     left = left.mask(before["end"] > rows["start"], (before["start"] + rows["start"]) // 2 + 1).clip(
         upper=rows["start"]
     )
     right = right.mask(after["start"] < rows["end"], (after["end"] + rows["end"]) // 2)
-    first, beyond = (
-        np.fmax(left, np.maximum(rows["start"] - reach, rows["first"])),
-        np.fmin(right, np.minimum(rows["end"] + reach, rows["beyond"])),
-    )
+    first = np.fmax(left, np.maximum(rows["start"] - reach, rows["first"]))
+    beyond = np.fmin(right, np.minimum(rows["end"] + reach, rows["beyond"]))
     return pd.DataFrame({"first": first, "beyond": beyond}).astype(int).loc[old.index]
 
-# %% ../../nbs/5_design/14_replacing.ipynb #cdf51c2f
-LEAST_GAIN = 1.2
-
-
+# %% ../../nbs/5_design/14_replacing.ipynb #001015de
 def _judged(
     probes: pd.DataFrame, found: Targets, wishes: Wishes, model: Any, crosshyb_model: Any, dim: float
 ) -> tuple[pd.DataFrame, Brightness]:
-    settings = {"groups": found.groups, "sample_strand": wishes.sample_strand, "model": crosshyb_model}
-    old = run_audit(probes.reset_index(), found.reference, **settings, **vars(wishes.rules), **wishes.buffer).probes
+    old = audit_for_design(probes, found, wishes, crosshyb_model).probes
     scorer, encoded = (
         Brightness(model, *np.clip(old["length"].agg(["min", "max"]), SHORTEST, LONGEST)),
         encode(old["sequence"]),
@@ -114,6 +110,82 @@ def _judged(
         why=old["why"].mask(is_dim, f"It is among the {dim:.0%} predicted to be dimmest."),
         to_replace=old["is_bad"] | is_dim,
     ), scorer
+
+# %% ../../nbs/5_design/14_replacing.ipynb #cdf51c2f
+LEAST_GAIN = 1.2
+
+
+def _changes(old: pd.DataFrame, new: pd.DataFrame, reasons: pd.Series) -> pd.DataFrame:
+    """What becomes of each old probe. `new` has the best substitutes, and `reasons` why there are
+    none, by old probe.
+    """
+    gain = np.exp(new["brightness"] - old["brightness"][new.index])
+    new = new[old["is_bad"][new.index] | (gain >= LEAST_GAIN)]
+    is_replaced, taken = old.index.isin(new.index), set(map(str, old["id"]))
+    new_ids = [next(name for k in count(1) if (name := f"{id_}_r{k}") not in taken) for id_ in old["id"][new.index]]
+    obstacle = reasons.reindex(old.index).fillna(
+        f"It has no locus to search near, or is not {SHORTEST} to {LONGEST} nt long."
+    )
+    obstacle = obstacle.replace("", "Nothing nearby is clearly brighter.")
+    return old[["id", "target", "verdict", "brightness"]].assign(
+        action=np.select([is_replaced, old["is_bad"]], ["replaced", "dropped"], "kept"),
+        reason=old["why"].mask(old["to_replace"] & ~is_replaced, old["why"] + " No substitute: " + obstacle),
+        substitute=pd.Series(new_ids, new.index, object),
+        shift=(new["start"] - old["start"][new.index]).astype("Int64"),
+        new_brightness=new["brightness"],
+        gain=gain[new.index].round(2),
+    )
+
+# %% ../../nbs/5_design/14_replacing.ipynb #40df09d9
+def _on_targets(probes: pd.DataFrame, found: Targets) -> pd.DataFrame:
+    """Each probe's `start`, `end` and `strand` on its target, which is the record itself unless targets were given."""
+    places, rows = {target.name: target.place for target in found.all}, []
+    for probe in probes.itertuples():
+        start, strand = probe.start, probe.strand
+        if (place := places.get(probe.target)) and (
+            inside := np.flatnonzero(place.covered(np.array([probe.start]), np.array([probe.end])))
+        ).size:
+            start, strand = inside[0], "+" if probe.strand == place.strand else "-"
+        rows.append((start, start + probe.end - probe.start, strand))
+    return pd.DataFrame(rows, probes.index, ["start", "end", "strand"])
+
+
+def _new_set(old: pd.DataFrame, new: pd.DataFrame, changes: pd.DataFrame, found: Targets) -> pd.DataFrame:
+    kept = old.loc[changes["action"] == "kept", ["id", "target", *AUDIT_COLUMNS, "brightness"]]
+    replaced = changes[changes["action"] == "replaced"]
+    substitutes = new.loc[replaced.index].assign(
+        id=replaced["substitute"], target=replaced["target"], replaces=replaced["id"]
+    )
+    probes = pd.concat([kept, substitutes]).sort_index()
+    probes = in_reference_terms(probes).assign(**_on_targets(probes, found)).reset_index(drop=True)
+    first = ["id", "target", "start", "end", "strand"]
+    return probes[[*first, *probes.columns.drop(first)]]
+
+
+def _by_target(changes: pd.DataFrame, found: Targets) -> pd.DataFrame:
+    asked, lost = Counter[Any](), defaultdict[Any, list[str]](list)
+    for row in changes.fillna({"target": "(no locus)"}).itertuples():
+        asked[row.target] += 1
+        if row.action == "dropped":
+            lost[row.target].append(f"{row.id} was dropped. {row.reason}")
+    rows = [(name, probes - len(lost[name]), " ".join(lost[name][:3]), probes) for name, probes in asked.items()]
+    rows += [
+        (target.name, 0, "The given design has no probe for it.", 0) for target in found.all if target.name not in asked
+    ]
+    return pd.DataFrame(rows, columns=["target", "probes", "reason", "asked"])
+
+# %% ../../nbs/5_design/14_replacing.ipynb #135b32c6
+def _areas(todo: pd.DataFrame, found: Targets, wishes: Wishes) -> list[Target]:
+    """The surroundings as targets, each on the strand that gives a substitute its probe's sense."""
+    is_plus = (todo["strand"] == "+") == (wishes.probe_strand == "sense")
+    if wishes.sample_strand != "both":  # so a probe on the wrong strand gets a substitute on the right one
+        is_plus[:] = True
+    areas = [
+        Target(row.id, place=Place(row.reference, "+" if plus else "-", np.array([[row.first, row.beyond]])))
+        for row, plus in zip(todo.itertuples(), is_plus, strict=True)
+    ]
+    with_sequences(areas, found.reference)
+    return areas
 
 
 def replace_probes(
@@ -154,23 +226,20 @@ def replace_probes(
         Target(row.id, "N" * (row.end - row.start), Place(row.reference, "+", np.array([[row.start, row.end]])))
         for row in placed.itertuples()
     ]
-    apply_masks(sites, mask, (reference, None) if mask_lower_case else None)
+    lower_case_in = (reference, None) if mask_lower_case else None
+    apply_masks(sites, mask, lower_case_in)
     masked = placed.index[[np.any(site.barred.get(MASKED, False)) for site in sites] & ~placed["is_bad"].to_numpy()]
     for table in (old, placed):
         table.loc[masked, ["why", "is_bad", "to_replace"]] = f"It breaks a rule: {MASKED}.", True, True
+
     placed = placed.join(_homes(placed, found))
     todo = placed.assign(**_surroundings(placed, reach, wishes.spacing)).query(
         f"to_replace and {SHORTEST} <= length <= {LONGEST}"
     )
-    same_strand = (todo["strand"] == "+") == (wishes.probe_strand == "sense")
-    if wishes.sample_strand != "both":  # so a probe on the wrong strand gets a substitute on the right one
-        same_strand[:] = True
-    areas = [
-        Target(row.id, place=Place(row.reference, "+" if same else "-", np.array([[row.first, row.beyond]])))
-        for row, same in zip(todo.itertuples(), same_strand, strict=True)
-    ]
-    with_sequences(areas, found.reference)
-    apply_masks([*areas, *sites], mask, (reference, None) if mask_lower_case else None)
+    areas = _areas(todo, found, wishes)
+    apply_masks(
+        [*areas, *sites], mask, lower_case_in
+    )  # with the sites, since the mask may name none of the areas' records
     lengths, goal = todo["length"].to_numpy(np.int64), float(np.clip(old["tm"].median(), *wishes.tm_window))
     windows = Windows(areas, replace(wishes, three_prime_bias=0), scorer, lengths, lengths, goal)
     new = pick(windows, found, np.ones(len(areas), np.int64), crosshyb_model)
@@ -178,78 +247,6 @@ def replace_probes(
     reasons = account_for(windows, np.ones(len(todo), int), todo.index.isin(new.index).astype(int))["reason"].set_axis(
         todo.index
     )
-    return _outcome(old.assign(target=placed["target"]), new, reasons, found, windows)
-
-
-def _outcome(old: pd.DataFrame, new: pd.DataFrame, reasons: pd.Series, found: Targets, windows: Windows) -> Design:
-    gain = np.exp(new["brightness"] - old["brightness"][new.index])
-    new = new[old["is_bad"][new.index] | (gain >= LEAST_GAIN)]
-    is_new, taken = old.index.isin(new.index), set(map(str, old["id"]))
-    new_ids = pd.Series(
-        [
-            next(name for k in range(1, len(taken) + 2) if (name := f"{id_}_r{k}") not in taken)
-            for id_ in old["id"][new.index]
-        ],
-        new.index,
-        object,
-    )
-    obstacle = (
-        reasons.reindex(old.index)
-        .fillna(f"It has no locus to search near, or is not {SHORTEST} to {LONGEST} nt long.")
-        .replace("", "Nothing nearby is clearly brighter.")
-    )
-    why = old["why"].mask(old["to_replace"] & ~is_new, old["why"] + " No substitute: " + obstacle)
-    changes = old[["id", "target", "verdict", "brightness"]].assign(
-        action=np.select([is_new, old["is_bad"]], ["replaced", "dropped"], "kept"), reason=why
-    )
-    changes = changes.assign(
-        substitute=new_ids,
-        shift=(new["start"] - old["start"][new.index]).astype("Int64"),
-        new_brightness=new["brightness"],
-        gain=gain[new.index].round(2),
-    )
-    kept = old.loc[changes["action"] == "kept", ["id", "target", *AUDIT_COLUMNS, "brightness"]]
-    probes = pd.concat(
-        [kept, new.assign(id=new_ids, target=old["target"][new.index], replaces=old["id"][new.index])]
-    ).sort_index()
-    probes = in_reference_terms(probes).assign(**_on_targets(probes, found)).reset_index(drop=True)
-    by_target = changes.fillna({"target": "(no locus)"}).groupby("target", sort=False)
-    lost = changes.fillna({"target": "(no locus)"}).query("action == 'dropped'").groupby("target", sort=False)
-    reason = (
-        lost.apply(
-            lambda rows: " ".join(f"{row.id} was dropped. {row.reason}" for row in rows.head(3).itertuples()),
-            include_groups=False,
-        )
-        if len(lost)
-        else ""
-    )
-    table = (
-        pd.DataFrame({"probes": by_target["action"].agg(lambda actions: (actions != "dropped").sum())})
-        .assign(reason=reason, asked=by_target.size())
-        .fillna({"reason": ""})
-    )
-    unserved = pd.DataFrame(
-        {"probes": 0, "reason": "The given design has no probe for it.", "asked": 0},
-        [t.name for t in found.all if t.name not in table.index],
-    )
-    first = ["id", "target", "start", "end", "strand"]
-    return Design(
-        probes[[*first, *probes.columns.drop(first)]],
-        pd.concat([table, unserved]).rename_axis("target").reset_index(),
-        found.added,
-        windows,
-        changes,
-    )
-
-
-def _on_targets(probes: pd.DataFrame, found: Targets) -> pd.DataFrame:
-    """Each probe's `start`, `end` and `strand` on its target, which is the record itself unless targets were given."""
-    places, rows = {target.name: target.place for target in found.all}, []
-    for probe in probes.itertuples():
-        start, strand = probe.start, probe.strand
-        if (place := places.get(probe.target)) and (
-            inside := np.flatnonzero(place.covered(np.array([probe.start]), np.array([probe.end])))
-        ).size:
-            start, strand = inside[0], "+" if probe.strand == place.strand else "-"
-        rows.append((start, start + probe.end - probe.start, strand))
-    return pd.DataFrame(rows, probes.index, ["start", "end", "strand"])
+    old = old.assign(target=placed["target"])
+    changes = _changes(old, new, reasons)
+    return Design(_new_set(old, new, changes, found), _by_target(changes, found), found.added, windows, changes)

@@ -16,7 +16,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ..crosshyb.model import CrossHybModel
 from .audit import with_shares
-from ..features.loci import ABSENT, OFF_TARGET, matches_with_roles
+from ..features.loci import ABSENT, OFF_TARGET, OWN, matches_with_roles
 from ..io.references import Reference
 from ..runtime.kernels import Array
 from ..runtime.progress import progress
@@ -25,9 +25,22 @@ from ..runtime.progress import progress
 _MAX_HITS = 100
 _FAINT = 3e-4  # a share that is lost in the background
 _OWN_SPREAD = 0.02
-_AS_GOOD = 3.0  # °C: a duplex that melts no sooner than this, about one mismatch in 50, is as good as perfect
+_AS_GOOD = 3.0  # °C: about one mismatch in 50
+_INTERVAL_WIDTH = 3.29  # of a 90% interval, in standard deviations
 
 
+def _predicted(matches: pd.DataFrame, sequences: pd.Series, reference: Reference, model: CrossHybModel) -> pd.DataFrame:
+    """A row for each match that could matter, with the columns of `Responses.table`."""
+    own = matches["perfect"] | matches["anchor"]
+    progress(f"Predicting cross-hybridization from {(~own).sum():,} matches")
+    matches = with_shares(matches.assign(role=np.where(own, OWN, OFF_TARGET)), sequences, reference, model, _MAX_HITS)
+    spread = (np.log((matches["share_high"] + _FAINT) / (matches["share_low"] + _FAINT)) / _INTERVAL_WIDTH).clip(0.5, 2)
+    table = matches[["probe", "share"]].assign(
+        target=matches["reference"], spread=spread, own=own, full=own | (matches["tm_drop"] <= _AS_GOOD)
+    )
+    return table[own | (matches["share_high"] >= 3 * _FAINT)]
+
+# %% ../../nbs/5_design/16_responses.ipynb #06c60e96
 class Responses(NamedTuple):
     table: (
         pd.DataFrame
@@ -49,16 +62,7 @@ def responses(
         probes.assign(target=named, start=np.nan, end=np.nan), reference, _MAX_HITS, groups, sample_strand
     )
     matches = matches[matches["binds"] & (matches["role"] != ABSENT)]
-    own = matches["perfect"] | matches["anchor"]
-    progress(f"Predicting cross-hybridization from {(~own).sum():,} matches")
-    matches = with_shares(
-        matches.assign(role=np.where(own, "own", OFF_TARGET)), probes["sequence"], reference, model, _MAX_HITS
-    )
-    spread = (np.log((matches["share_high"] + _FAINT) / (matches["share_low"] + _FAINT)) / 3.29).clip(0.5, 2)
-    table = matches[["probe", "share"]].assign(
-        target=matches["reference"], spread=spread, own=own, full=own | (matches["tm_drop"] <= _AS_GOOD)
-    )
-    table = table[own | (matches["share_high"] >= 3 * _FAINT)]
+    table = _predicted(matches, probes["sequence"], reference, model)
 
     has_own = np.isin(np.arange(len(probes)), table.loc[table["own"], "probe"])
     has_anchor = np.isin(np.arange(len(probes)), matches.loc[matches["anchor"], "probe"])
@@ -80,11 +84,8 @@ def responses(
         share=table["share"].clip(_FAINT, 1).mask(table["own"], 1),
         spread=table["spread"].mask(table["own"], _OWN_SPREAD),
     )
-    return Responses(
-        table.sort_values(["probe", "own"], ascending=[True, False], ignore_index=True),
-        probes["target"][is_new & has_own],
-        named[named.notna().to_numpy() & has_own & ~has_anchor],
-    )
+    renamed, misnamed = probes["target"][is_new & has_own], named[named.notna().to_numpy() & has_own & ~has_anchor]
+    return Responses(table.sort_values(["probe", "own"], ascending=[True, False], ignore_index=True), renamed, misnamed)
 
 # %% ../../nbs/5_design/16_responses.ipynb #23c6044d
 _LARGEST_EXACT = 1500

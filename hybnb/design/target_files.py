@@ -20,16 +20,21 @@ from ..io.files import as_text, read_bytes
 from ..io.regions import BED_ROW, GFF_ROW, bed_blocks, checked_intervals, first_row, read_bed, read_gff
 from ..io.sequences import LETTERS, as_named_sequences, is_fasta, is_path, read_records
 from ..io.tables import parse_numbers, unmarked
+from ..runtime.kernels import Array
 
-# %% ../../nbs/5_design/05_target_files.ipynb #c72d0afc
-def _covered(intervals: pd.DataFrame, depth: int) -> np.ndarray[Any, Any]:
-    """The stretches that at least `depth` of the intervals cover."""
-    starts, ends = np.sort(intervals["start"]), np.sort(intervals["end"])
-    edges = np.union1d(starts, ends)
-    inside = np.searchsorted(starts, edges, "right") - np.searchsorted(ends, edges, "right") >= depth
-    return np.asarray(edges[np.diff(inside, prepend=False)].reshape(-1, 2))
+# %% ../../nbs/5_design/05_target_files.ipynb #613b8c71
+_ID_COLUMNS = ("id", "target_id", "target", "name", "gene", "gene_id", "record", "transcript")
 
 
+class Wanted(NamedTuple):
+    """For each name: its sequence, its place, or None if it is an id to look up."""
+
+    targets: dict[Any, str | Place | None]
+    kind: str  # sequences, ids, regions or genes
+    with_versions: Sequence[Any] = ()  # ids that came again for a part of their sequence
+    not_genes: int = 0  # features of a GFF file that were passed over
+
+# %% ../../nbs/5_design/05_target_files.ipynb #32bdaba2
 def _named(table: pd.DataFrame, names: pd.Series) -> pd.Series:
     """Each row's name; a place stands in for one that is missing, and is added to one that several rows share."""
     where = table["chrom"].astype(str) + ":" + table["start"].astype(str) + "-" + table["end"].astype(str)
@@ -38,12 +43,11 @@ def _named(table: pd.DataFrame, names: pd.Series) -> pd.Series:
     return names.where(~names.duplicated(), names + "#" + table.index.astype(str))
 
 
+_STRANDS = dict.fromkeys(["+", "1", "+1", ".", "?", ""], "+") | dict.fromkeys(["-", "−", "-1"], "-")
+
+
 def _strand(given: object, source: object, line: int) -> str:
-    if (
-        strand := {"+": "+", "-": "-", "−": "-", "1": "+", "+1": "+", "-1": "-", ".": "+", "?": "+", "": "+"}.get(
-            str(given).strip()
-        )
-    ) is None:
+    if (strand := _STRANDS.get(str(given).strip())) is None:
         raise InputError(f"{source}, line {line}: the strand is {given!r}. Give + or -; in BED it is the sixth column.")
     return strand
 
@@ -64,7 +68,29 @@ def _bed_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
     }
 
 
-def _gff_genes(path: Any, common: bool) -> "Wanted":
+def _table_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
+    require_columns(table, ["chrom", "start", "end"], source)
+    names = next((table[name].astype(str) for name in _ID_COLUMNS if name in table), "")
+    numbers = parse_numbers(table[["start", "end"]].map(str), source)
+    rows = table[["chrom"]].assign(
+        **numbers,
+        name=names,
+        strand=table.get("strand", ""),
+        sizes=table.get("blocksizes", ""),
+        offsets=table.get("blockstarts", table.get("chromstarts", "")),
+    )
+    return _bed_places(checked_intervals(rows, source), source)
+
+# %% ../../nbs/5_design/05_target_files.ipynb #2829f0f1
+def _covered(intervals: pd.DataFrame, depth: int) -> Array:
+    """The stretches that at least `depth` of the intervals cover."""
+    starts, ends = np.sort(intervals["start"]), np.sort(intervals["end"])
+    edges = np.union1d(starts, ends)
+    inside = np.searchsorted(starts, edges, "right") - np.searchsorted(ends, edges, "right") >= depth
+    return np.asarray(edges[np.diff(inside, prepend=False)].reshape(-1, 2))
+
+# %% ../../nbs/5_design/05_target_files.ipynb #482bd6b4
+def _gff_genes(path: Any, common: bool) -> Wanted:
     table = read_gff(path)
     table["key"] = table["gene"].where(table["gene"] != "", "\t" + table.index.astype(str))
     of_genes = table["key"].isin(table["key"][table["type"].str.fullmatch(".*(gene|rna|transcript)|exon|cds")])
@@ -81,33 +107,7 @@ def _gff_genes(path: Any, common: bool) -> "Wanted":
         places[name] = Place(rows["chrom"].iloc[0], _strand(rows["strand"].iloc[0], path, rows.index[0]), blocks)
     return Wanted(dict(places), "genes", not_genes=table["key"][~of_genes].nunique() * bool(of_genes.any()))
 
-
-def _table_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
-    require_columns(table, ["chrom", "start", "end"], source)
-    names = next((table[name].astype(str) for name in _ID_COLUMNS if name in table), "")
-    numbers = parse_numbers(table[["start", "end"]].map(str), source)
-    rows = table[["chrom"]].assign(
-        **numbers,
-        name=names,
-        strand=table.get("strand", ""),
-        sizes=table.get("blocksizes", ""),
-        offsets=table.get("blockstarts", table.get("chromstarts", "")),
-    )
-    return _bed_places(checked_intervals(rows, source), source)
-
-# %% ../../nbs/5_design/05_target_files.ipynb #613b8c71
-_ID_COLUMNS = ("id", "target_id", "target", "name", "gene", "gene_id", "record", "transcript")
-
-
-class Wanted(NamedTuple):
-    """For each name: its sequence, its place, or None if it is an id to look up."""
-
-    targets: dict[Any, str | Place | None]
-    kind: str  # sequences, ids, regions or genes
-    with_versions: Sequence[Any] = ()  # ids that came again for a part of their sequence
-    not_genes: int = 0  # features of a GFF file that were passed over
-
-
+# %% ../../nbs/5_design/05_target_files.ipynb #8654296a
 def names_of(table: pd.DataFrame) -> pd.Index:
     """A table's column of ids, or else its index."""
     return next((pd.Index(table[name]) for name in _ID_COLUMNS if name in table), table.index)
@@ -117,12 +117,11 @@ def _ids(names: Iterable[Any]) -> Wanted:
     return Wanted(dict.fromkeys(names), "ids")
 
 
+_ALIASES = {"chr": "chrom", "chromosome": "chrom", "seqname": "chrom", "chromstart": "start", "chromend": "end"}
+
+
 def _from_table(table: pd.DataFrame, source: object) -> Wanted:
-    table = table.rename(
-        columns=lambda name: re.sub(
-            "^(chr|chromosome|seqname)$", "chrom", re.sub("^chrom(?=start$|end$)", "", str(name).lstrip("#").lower())
-        )
-    )
+    table = table.rename(columns=lambda name: str(name).lstrip("#").lower()).rename(columns=_ALIASES)
     if "sequence" in table:
         return _from_memory(table["sequence"].set_axis(names_of(table)), ())
     if "chrom" in table or table.columns.intersection(_ID_COLUMNS).empty:
@@ -131,39 +130,44 @@ def _from_table(table: pd.DataFrame, source: object) -> Wanted:
         )
     return _ids(unmarked(pd.Series(names_of(table)).astype(str)))
 
+# %% ../../nbs/5_design/05_target_files.ipynb #342abc0a
+def _listed_ids(lines: list[str], words: list[list[str]], known: Container[Any]) -> Wanted:
+    """The ids in a list: the first word of each line below any header, or all the words of a single line of ids."""
+    headers = [
+        k
+        for k, line in enumerate(lines[:5])
+        if words[k][0] not in known and {re.sub(r"\W", "_", line.lower()), words[k][0].lower()} & {*_ID_COLUMNS}
+    ]
+    rows = words[max(headers, default=-1) + 1 :]
+    if len(rows) == 1 and len(rows[0]) > 1 and rows[0][1] in known:
+        return _ids(rows[0])
+    return _ids(cells[0] for cells in rows)
+
+
+def _from_plain_text(text: str, path: Any, known: Container[Any]) -> Wanted | None:
+    """BED or a list of ids; None for a table."""
+    lines = [line.strip(' \t",;') for line in text.splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    if any(
+        re.search(r"(?i)\bsequence\b|\bstart\b.*\bend\b", line) and not re.search(r"\d\W+\d", line)
+        for line in lines[:5]
+    ):
+        return None
+    if first_row(path, BED_ROW):
+        return Wanted(dict(_bed_places(read_bed(path, 12), path)), "regions")
+    words = [re.split(r'[\s,;"]+', line) for line in lines]
+    has_columns = any(re.search("[\t,;]", line) for line in lines)
+    return _listed_ids(lines, words, known) if not has_columns or any(cells[0] in known for cells in words) else None
+
 
 def _from_file(path: Any, known: Container[Any], common: bool) -> Wanted:
     content = read_bytes(path)
-    if not is_workbook(content) and first_row(path, GFF_ROW):
+    is_text = not is_workbook(content)
+    if is_text and first_row(path, GFF_ROW):
         return _gff_genes(path, common)
     if not is_fasta(content):
-        if not is_workbook(content):
-            lines = [line.strip(' \t",;') for line in as_text(content, path)[0].splitlines()]
-            lines = [line for line in lines if line and not line.startswith("#")]
-            has_header = any(
-                re.search(r"(?i)\bsequence\b|\bstart\b.*\bend\b", line) and not re.search(r"\d\W+\d", line)
-                for line in lines[:5]
-            )
-            if not has_header and first_row(path, BED_ROW):
-                return Wanted(dict(_bed_places(read_bed(path, 12), path)), "regions")
-            words = [re.split(r'[\s,;"]+', line) for line in lines]
-            if not has_header and (
-                not any(re.search("[\t,;]", line) for line in lines) or any(cells[0] in known for cells in words)
-            ):
-                header = [
-                    k
-                    for k, line in enumerate(lines[:5])
-                    if words[k][0] not in known
-                    and {re.sub(r"\W", "_", line.lower()), words[k][0].lower()} & {*_ID_COLUMNS}
-                ]
-                rows = words[
-                    max(header, default=-1) + 1 :
-                ]  # further words are a description, unless the second is an id too
-                return _ids(
-                    name
-                    for cells in rows
-                    for name in (cells if len(rows) == 1 and len(cells) > 1 and cells[1] in known else cells[:1])
-                )
+        if is_text and (wanted := _from_plain_text(as_text(content, path)[0], path, known)):
+            return wanted
         if "sequence" not in (table := parse_cells(content, path)):
             return _from_table(table, path)
     records = read_records(path, genes=True)
@@ -173,7 +177,7 @@ def _from_file(path: Any, known: Container[Any], common: bool) -> Wanted:
         records.query("versions > 1")["id"].tolist(),
     )
 
-
+# %% ../../nbs/5_design/05_target_files.ipynb #f6dc6fe8
 def _from_memory(targets: Any, known: Container[Any]) -> Wanted:
     if not isinstance(targets, Mapping | pd.Series) or (
         isinstance(targets, pd.Series) and any(item in known for item in targets)

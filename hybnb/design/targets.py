@@ -7,7 +7,7 @@ __all__ = ['MAX_TARGET_BASES', 'OVERLAP', 'Target', 'Targets', 'check_size', 'wi
 
 # %% ../../nbs/5_design/06_targets.ipynb #570ba22b
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -22,10 +22,7 @@ from ..io.regions import plain_chromosome
 from ..io.sequences import reverse_complement
 from ..runtime.kernels import Array
 
-# %% ../../nbs/5_design/06_targets.ipynb #f02b8593
-MAX_TARGET_BASES = 100_000_000
-
-
+# %% ../../nbs/5_design/06_targets.ipynb #1bf501a8
 @dataclass
 class Target:
     """Something to design probes for. Without a `place` it can have none, and `note` says why."""
@@ -49,6 +46,9 @@ class Targets(NamedTuple):
     reference: Reference  # with `added`
     added: pd.Series
     groups: dict[str, str]  # of the reference's records
+
+# %% ../../nbs/5_design/06_targets.ipynb #f02b8593
+MAX_TARGET_BASES = 100_000_000
 
 
 def check_size(bases: int) -> None:
@@ -84,10 +84,8 @@ def _from_reference(wanted: Mapping[Any, Any], reference: Reference) -> list[Tar
             targets.append(
                 Target(
                     name,
-                    note=(
-                        f"It reaches beyond the end of {record}, which has {lengths[record]:,} "
-                        "bases. Is it from another genome build?"
-                    ),
+                    note=f"It reaches beyond the end of {record}, which has {lengths[record]:,} "
+                    "bases. Is it from another genome build?",
                 )
             )
         else:
@@ -111,18 +109,14 @@ def _from_sequences(wanted: Mapping[Any, Any], reference: Reference) -> tuple[li
     targets, added = [], {}
     for name, sequence in wanted.items():
         if place := places.get(name):
-            where = (
-                f"{place.record}:{place.blocks.min()}-{place.blocks.max()} ({place.strand})"
-                + f", in {len(place.blocks)} exons" * (len(place.blocks) > 1)
-            )
-            targets.append(
-                Target(
-                    name, sequence[: np.diff(place.blocks).sum()], place, f"Found at {where}." * (place.record != name)
-                )
-            )
+            exons = f", in {len(place.blocks)} exons" if len(place.blocks) > 1 else ""
+            note = f"Found at {place.record}:{place.blocks.min()}-{place.blocks.max()} ({place.strand}){exons}."
+            without_tail = sequence[: place.block_sizes.sum()]
+            targets.append(Target(name, without_tail, place, "" if place.record == name else note))
         elif sequence:
             clashes = name in texts and not unnamed
-            added[record := f"target_{name}" if unnamed or clashes else name] = sequence
+            record = f"target_{name}" if unnamed or clashes else name
+            added[record] = sequence
             note = (
                 f"The reference's {name} is another sequence, so this one joined it as {record}."
                 if clashes
@@ -135,7 +129,12 @@ def _from_sequences(wanted: Mapping[Any, Any], reference: Reference) -> tuple[li
 
 # %% ../../nbs/5_design/06_targets.ipynb #ec621be6
 OVERLAP = "overlap with another target"
-_TRANSCRIPT = 5  # a record under this many times its target's length is that transcript, and takes its group
+
+
+def _bar(target: Target, other: Target, bases: Array) -> None:
+    target.barred[OVERLAP] = target.barred.get(OVERLAP, False) | bases
+    if bases.any():
+        target.overlaps.append(other.name)
 
 
 def _bar_overlaps(targets: list[Target], groups: Mapping[str, str]) -> None:
@@ -151,14 +150,10 @@ def _bar_overlaps(targets: list[Target], groups: Mapping[str, str]) -> None:
             if other_record != record or start >= end:
                 break
             if groups.get(str(targets[a].name), a) != groups.get(str(targets[b].name), b):
-                for target, other, bases in (
-                    (targets[a], targets[b], here.covered(*there.blocks.T)),
-                    (targets[b], targets[a], there.covered(*here.blocks.T)),
-                ):
-                    target.barred[OVERLAP] = target.barred.get(OVERLAP, False) | bases
-                    target.overlaps += [other.name] * bool(bases.any())
+                _bar(targets[a], targets[b], here.covered(*there.blocks.T))
+                _bar(targets[b], targets[a], there.covered(*here.blocks.T))
 
-
+# %% ../../nbs/5_design/06_targets.ipynb #47b4e16c
 def _in_common(targets: list[Target], groups: Mapping[str, str], reference: Reference) -> Iterator[Target]:
     members = defaultdict(list)
     for target in targets:
@@ -184,7 +179,31 @@ def _in_common(targets: list[Target], groups: Mapping[str, str], reference: Refe
                 members=[member.name for member in members[group]],
             )
 
+# %% ../../nbs/5_design/06_targets.ipynb #e8545383
+_TRANSCRIPT = 5  # a record under this many times its target's length is that transcript
 
+
+def _groups_of_records(
+    targets: list[Target], groups: Mapping[str, str], whole: Reference, added: Container[str]
+) -> dict[str, str]:
+    known, lengths = {*map(str, whole.records.index)}, whole.records["length"].to_dict()
+    if groups and groups.keys().isdisjoint({*known, *(str(target.name) for target in targets)}):
+        raise InputError(
+            f"None of the grouped records, such as {next(iter(groups))!r}, "
+            "is a target or in the reference. Use their names."
+        )
+    of_records = {record: group for record, group in groups.items() if record in known}
+    for target in targets:
+        if not target.place:
+            continue
+        name, record = target.name, target.place.record
+        if record in added and record != name and isinstance(name, str):  # two versions of one gene
+            of_records |= dict.fromkeys([name, record], groups.get(name, name))
+        elif str(name) in groups and lengths[record] < _TRANSCRIPT * len(target.sequence):
+            of_records.setdefault(str(record), groups[str(name)])
+    return of_records
+
+# %% ../../nbs/5_design/06_targets.ipynb #3edcd5f3
 def find_targets(targets: Any, reference: Reference, groups: Mapping[str, str], common: bool) -> Targets:
     """Read and place the targets. None means every record of the reference."""
     records, added = reference.records.index, dict[str, str]()
@@ -201,44 +220,21 @@ def find_targets(targets: Any, reference: Reference, groups: Mapping[str, str], 
             if kind == "ids"
             else {}
         )
-        found = _from_reference(
-            {
-                each: place
-                for name, place in wanted.items()
-                for each in ([name] if name in records else members.get(name, [name]))
-            },
-            reference,
-        )
+        expanded = {
+            each: place
+            for name, place in wanted.items()
+            for each in ([name] if name in records else members.get(name, [name]))
+        }
+        found = _from_reference(expanded, reference)
     whole = Reference(added, reference) if added else reference
-    known, lengths = {*map(str, whole.records.index)}, whole.records["length"].to_dict()
     if common and not groups and kind != "genes":
         raise InputError("--common needs to know which targets are isoforms of one gene. Give --groups, or GFF.")
-    if groups and groups.keys().isdisjoint({*known, *(str(target.name) for target in found)}):
-        raise InputError(
-            f"None of the grouped records, such as {next(iter(groups))!r}, "
-            "is a target or in the reference. Use their names."
-        )
-    of_records = {record: group for record, group in groups.items() if record in known}
+    of_records = _groups_of_records(found, groups, whole, added)
     for target in found:
         if target.name in with_versions:
             target.note = (
                 f"Several records have this id; the longest, which holds the others, was used. {target.note}".strip()
             )
-        if (
-            target.place
-            and target.place.record in added
-            and target.place.record != target.name
-            and isinstance(target.name, str)
-        ):
-            of_records |= dict.fromkeys(
-                [target.name, target.place.record], groups.get(target.name, target.name)
-            )  # two versions of one gene
-        elif (
-            target.place
-            and str(target.name) in groups
-            and lengths[target.place.record] < _TRANSCRIPT * len(target.sequence)
-        ):
-            of_records.setdefault(str(target.place.record), groups[str(target.name)])
     if kind in ("sequences", "genes"):
         _bar_overlaps(found, groups)
     if not_genes:

@@ -30,7 +30,7 @@ def _step(position: Array, velocity: Array, pull: Array, agility: Array, kicks: 
         velocity[k] = keep * before + shake * (kicks[k] - half)
         position[k] += half * _STEP * agility[k] * (before + velocity[k])
 
-
+# %% ../../nbs/5_design/18_unmixing.ipynb #44ce3ab0
 @kernel
 def _jump(
     rows: tuple[Array, Array, Array], others: Array, centre: Array, precision: Array, normals: Array, abundance: Array
@@ -47,6 +47,25 @@ def _jump(
             others[columns[k]] += signs[k] * shift
         for sample in range(abundance.shape[1]):
             abundance[target, sample] += shift
+
+
+def _jump_rows(links: Links, probe_of: Array, targets: int) -> tuple[Array, Array, Array]:
+    """For each target, what moves in its jump. The columns number the levels, then the affinities,
+    then the responses.
+    """
+    owner = links.target[links.starts[:-1]]
+    levels, affinities = np.arange(targets), targets + np.arange(len(owner))
+    responses = targets + len(owner) + np.arange(len(links.target))
+    moves = [
+        (levels, levels, 1.0),  # its level rises
+        (owner, affinities, -1.0),  # its own probes get dimmer
+        (owner[probe_of], responses, 1.0),  # so they must respond more to everything else
+        (links.target, responses, -1.0),  # and other probes less to it
+    ]
+    rows, columns, signs = np.hstack([np.broadcast_arrays(*move) for move in moves])
+    table = coo_array((signs, (rows.astype(np.int64), columns.astype(np.int64)))).tocsr()
+    table.eliminate_zeros()
+    return table.indptr, table.indices, table.data
 
 # %% ../../nbs/5_design/18_unmixing.ipynb #208657b6
 _TYPICAL = 8  # the typical variation counts as this many samples
@@ -70,11 +89,9 @@ class _Bundle:
         def with_background(values: Any, value: Any) -> Array:
             return np.append(values, np.full(probes, value))[order]
 
-        self.rows, self.probe_of, target_of = (
-            with_background(table.index, -1),
-            np.append(probe, np.arange(probes))[order],
-            with_background(target, targets),
-        )
+        self.rows = with_background(table.index, -1)  # each link's row in the table; -1 for the background
+        self.probe_of = np.append(probe, np.arange(probes))[order]
+        target_of = with_background(target, targets)
         believed = (
             with_background(np.log(table["share"]), 0),
             with_background(table["spread"], _BACKGROUND_SPREAD),
@@ -83,30 +100,20 @@ class _Bundle:
         self.links = Links(np.searchsorted(self.probe_of, np.arange(probes + 1)), target_of, *believed)
         self.readings, self.rng = readings._replace(logs=readings.logs[self.probes]), np.random.default_rng(seed)
         self.counted = self.readings.logs < readings.ceiling
+
         self.cuts = np.cumsum([(targets + 1) * samples, targets, probes])
         self.position, self.velocity, self.pull, self.kicks = np.zeros((4, self.cuts[-1] + len(order)), np.float32)
         self.abundance, self.level, self.affinity, self.response = self.parts(self.position)
-        self.on, self.others, (self.mixed, self.logs) = (
-            self.parts(self.pull),
-            self.position[self.cuts[0] :],
-            np.empty((2, probes, samples), np.float32),
-        )
+        self.on = self.parts(self.pull)  # the pulls on the same four parts
+        self.others = self.position[self.cuts[0] :]  # all but the abundances
+        self.mixed, self.logs = np.empty((2, probes, samples), np.float32)
         self.others[:] = self._beliefs(scales)[0]
         self.abundance[:-1], self.level[:] = (
             start[self.targets],
             (start[self.targets] - readings.sample_levels).mean(axis=1),
         )
 
-        owner, link = target_of[self.links.starts[:-1]], targets + probes + np.arange(len(order))
-        rows, columns = (
-            np.r_[np.arange(targets), owner, owner[self.probe_of], target_of],
-            np.r_[np.arange(targets + probes), link, link],
-        )
-        jumps = coo_array(
-            (np.repeat([1.0, -1, 1, -1], [targets, probes, len(link), len(link)]), (rows, columns))
-        ).tocsr()
-        jumps.eliminate_zeros()
-        self.jumps = jumps.indptr, jumps.indices, jumps.data
+        self.jumps = _jump_rows(self.links, self.probe_of, targets)
         self.sets, in_set = np.unique(sets[self.targets], return_inverse=True)
         self.adder = csr_array((np.ones(targets, np.float32), (in_set, np.arange(targets))))
         self.changes = np.full(targets, scales.change, np.float32)
@@ -204,6 +211,7 @@ class _Bundle:
         self.draws += 1
 
     def _sums(self, scales: Scales) -> Array:
+        """A sum and a count for each quantity that `_learned` averages, in its order."""
         leak = self.links.is_leak
         missed, spread = (self.response - self.links.centre)[leak], self.links.spread[leak]
         terms = [
@@ -245,7 +253,7 @@ def _learned(scales: Scales, sums: Array, has_repeats: bool, varies: bool) -> Sc
         max(np.sqrt(doubt), 0.7),
     )
 
-
+# %% ../../nbs/5_design/18_unmixing.ipynb #f613713d
 class Unmixed(NamedTuple):
     """All as logarithms. The first three are by set of targets and sample."""
 
@@ -260,6 +268,28 @@ class Unmixed(NamedTuple):
     has_repeats: bool
 
 
+def _pooled(bundles: list[_Bundle], walks: int, sets: Array, rows: int, scales: Scales, has_repeats: bool) -> Unmixed:
+    """The means and spreads over all that was recorded. Each bundle comes `walks` times in a row."""
+    probes, samples = max(part.probes.max() for part in bundles) + 1, bundles[0].mixed.shape[1]
+    moments, abundance = np.empty((3, sets.max() + 1, samples)), np.empty((len(sets), samples))
+    response, background, affinity = np.empty(rows), np.empty(probes), np.empty(probes)
+    for same in (bundles[first : first + walks] for first in range(0, len(bundles), walks)):
+        part = same[0]
+        mean, _, affinity[part.probes], links = part.parts(
+            np.mean([walk.sum_of_positions / walk.draws for walk in same], axis=0)
+        )
+        moments[:, part.sets], abundance[part.targets] = (
+            np.mean([walk.moments / walk.draws for walk in same], axis=0),
+            mean[:-1],
+        )
+        response[part.rows[part.rows >= 0]], background[part.probes] = links[part.rows >= 0], links[part.rows < 0]
+    total, squares, centred_squares = moments
+    spreads = np.sqrt(
+        np.maximum([squares - total**2, centred_squares - (total - total.mean(axis=1, keepdims=True)) ** 2], 0)
+    )
+    return Unmixed(total, spreads[0], spreads[1], abundance, response, background, affinity, scales, has_repeats)
+
+# %% ../../nbs/5_design/18_unmixing.ipynb #a6ca3efc
 def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, seed: int) -> Unmixed:
     """Unmix the readings. `table` has numbered responses, `sets` numbers the targets whose total is wanted, and `start`
     holds first guesses of ln abundance.
@@ -295,21 +325,4 @@ def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, se
         scales = scales if recording else _learned(scales, sums, has_repeats, samples > 1)
         if len(bundles) > 20 and block % 10 == 0:
             progress(f"Unmixing: {block / blocks:.0%}")
-
-    moments, abundance = np.empty((3, sets.max() + 1, samples)), np.empty_like(start)
-    response, background, affinity = np.empty(len(table)), np.empty(probes), np.empty(probes)
-    for same in (bundles[first : first + walks] for first in range(0, len(bundles), walks)):
-        part = same[0]
-        mean, _, affinity[part.probes], links = part.parts(
-            np.mean([walk.sum_of_positions / walk.draws for walk in same], axis=0)
-        )
-        moments[:, part.sets], abundance[part.targets] = (
-            np.mean([walk.moments / walk.draws for walk in same], axis=0),
-            mean[:-1],
-        )
-        response[part.rows[part.rows >= 0]], background[part.probes] = links[part.rows >= 0], links[part.rows < 0]
-    total, squares, centred_squares = moments
-    spreads = np.sqrt(
-        np.maximum([squares - total**2, centred_squares - (total - total.mean(axis=1, keepdims=True)) ** 2], 0)
-    )
-    return Unmixed(total, spreads[0], spreads[1], abundance, response, background, affinity, scales, has_repeats)
+    return _pooled(bundles, walks, sets, len(table), scales, has_repeats)

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..features.alignment import MATCH
+from ..features.alignment import MATCH, MISMATCH
 from ..features.loci import MIN_OWN_IDENTITY
 from ..features.matches import MIN_SEARCH_LENGTH
 from ..features.scanning import CLOSE_IDENTITY
@@ -51,7 +51,9 @@ class Rules:
 
 def percent(share: float) -> str:
     """A share as people say it."""
-    return "under 0.1%" if share < 0.001 else f"{share:.1%}" if share < 0.1 else f"{share:.0%}"
+    if share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if share < 0.1 else f"{share:.0%}"
 
 # %% ../../nbs/5_design/01_verdicts.ipynb #1c2de2de
 LONG_RUN, HIGH_IDENTITY = "long run shared with another locus", "high identity with another locus"
@@ -136,12 +138,13 @@ def _failures(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
             f"Off-targets are predicted to add {percent(probe.share)} of a full match's signal.",
         )
 
-
+# %% ../../nbs/5_design/01_verdicts.ipynb #3b922c3f
 def _doubts(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
     name = "the search cannot vouch for it"
     if probe.ambiguous:
         yield name, f"The search cannot vouch for it: its {probe.ambiguous} ambiguous bases never count as matches."
-    if probe.weakest_kept >= min(MATCH * rules.max_run, (9 * rules.max_identity - 4) * probe.length):
+    score_at_max_identity = ((MATCH - MISMATCH) * rules.max_identity + MISMATCH) * probe.length
+    if probe.weakest_kept >= min(MATCH * rules.max_run, score_at_max_identity):
         yield (
             name,
             f"The search cannot vouch for it: it has {probe.hits:,} matches or more, and only the best were examined.",
@@ -158,7 +161,7 @@ def _doubts(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
         )
     yield from _worded(probe, rules, MAKE_UP + FOLDING)
 
-
+# %% ../../nbs/5_design/01_verdicts.ipynb #5cd5a39f
 def judge(probe: Any, rules: Rules) -> tuple[str, str, str]:
     """The verdict on a row of facts about a probe, its reason, and the names of its problems."""
     if probe.length < MIN_SEARCH_LENGTH:

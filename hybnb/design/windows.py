@@ -62,12 +62,12 @@ def first_broken(broken: dict[str, Any], state: Array) -> Array:
 def _room(stops: Array) -> Array:
     """From each position, the number of bases before the next marked one."""
     at = np.arange(len(stops))
-    return np.minimum(np.minimum.accumulate(np.where(stops, at, len(at) + LONGEST)[::-1])[::-1] - at, LONGEST).astype(
-        np.uint8
-    )
+    next_stop = np.minimum.accumulate(np.where(stops, at, len(at) + LONGEST)[::-1])[::-1]
+    return np.minimum(next_stop - at, LONGEST).astype(np.uint8)
 
 
 def _shared_room(sequence: str, isoform: str, longest: int) -> Array:
+    """From each position, the number of bases in a row that the isoform has too."""
     room, size = np.full(len(sequence), LONGEST, np.uint8), 0
     for at in range(len(sequence)):
         size = max(size - 1, 0)
@@ -76,7 +76,7 @@ def _shared_room(sequence: str, isoform: str, longest: int) -> Array:
         room[at] = size
     return room
 
-
+# %% ../../nbs/5_design/09_windows.ipynb #c85bf227
 def _rooms(targets: list[Target], text: Encoded, longest: int) -> dict[str, Array]:
     stops = {UNKNOWN_BASES: text.codes >= AMBIGUOUS} | {
         rule: np.zeros(len(text.codes), bool) for rule in (JUNCTION, MASKED, OVERLAP)
@@ -87,8 +87,9 @@ def _rooms(targets: list[Target], text: Encoded, longest: int) -> dict[str, Arra
         for rule, barred in target.barred.items():
             stops[rule][own] = barred
         if target.place:
-            sizes = np.diff(target.place.blocks)[:: 1 if target.place.strand == "+" else -1, 0]
-            stops[JUNCTION][start + np.cumsum(sizes)[:-1] - 1] = True  # an exon's last base, which may itself be used
+            stops[JUNCTION][start + np.cumsum(target.place.block_sizes)[:-1] - 1] = (
+                True  # an exon's last base, which may itself be used
+            )
         for isoform in target.isoforms:
             common[own] = np.minimum(common[own], _shared_room(target.sequence, isoform, longest))
     return {rule: _room(marks) + (rule == JUNCTION) for rule, marks in stops.items() if marks.any()} | {
@@ -98,6 +99,7 @@ def _rooms(targets: list[Target], text: Encoded, longest: int) -> dict[str, Arra
 # %% ../../nbs/5_design/09_windows.ipynb #05e48599
 @kernel
 def _holds_motif(probes: Encoded, before: Array, after: Array, motif: Array) -> Array:
+    """Which probes hold the motif between their adapters. The motif and the adapters come from `base_sets`."""
     holds = np.zeros(len(probes.starts) - 1, np.bool_)
     for k in range(len(holds)):
         codes = bases(probes, k)
@@ -105,9 +107,13 @@ def _holds_motif(probes: Encoded, before: Array, after: Array, motif: Array) -> 
             max(1 - len(motif), -len(before)), min(len(codes), len(codes) + len(after) - len(motif) + 1)
         ):
             for at in range(start, start + len(motif)):
-                if not motif[at - start] & (
-                    before[at] if at < 0 else 1 << codes[at] if at < len(codes) else after[at - len(codes)]
-                ):
+                if at < 0:
+                    letter = before[at]
+                elif at < len(codes):
+                    letter = 1 << codes[at]
+                else:
+                    letter = after[at - len(codes)]
+                if not motif[at - start] & letter:
                     break
             else:
                 holds[k] = True
@@ -209,27 +215,25 @@ class Windows:
         tm = melting_temperature(self.probes(positions[fits], lengths[fits]), **self.wishes.buffer)
         return float(np.clip(np.median(tm) if len(tm) else 0, lowest + 1, highest - 1))
 
-    def _score(self, positions: Array) -> None:
+    def _choose_lengths(self, positions: Array) -> None:
         owners = self.owner(positions)
-        longest, best = (
-            np.minimum(self.longest[owners], self.text.starts[owners + 1] - positions),
-            np.full(len(positions), np.inf),
-        )
+        longest = np.minimum(self.longest[owners], self.text.starts[owners + 1] - positions)
+        least_cost = np.full(len(positions), np.inf)
         for extra in range((self.longest - self.shortest)[owners].max() + 1):
             rows = np.flatnonzero(self.shortest[owners] + extra <= longest)
             at, lengths = positions[rows], self.shortest[owners[rows]] + extra
             broken, tm = broken_by_sequence(self.probes(at, lengths), self.wishes)
-            state = first_broken(
-                broken | {rule: room[at] < lengths for rule, room in self._rooms.items()}, np.full(len(at), USABLE)
-            )
-            distance = 1000 * (USABLE - state) + np.nan_to_num(np.abs(tm - self.goal), nan=999)
-            better = distance < best[rows]
-            best[rows[better]], self.length[at[better]], self.state[at[better]], self.tm[at[better]] = (
-                distance[better],
-                lengths[better],
-                state[better],
-                tm[better],
-            )
+            broken |= {rule: room[at] < lengths for rule, room in self._rooms.items()}
+            state = first_broken(broken, np.full(len(at), USABLE))
+            cost = 1000 * (USABLE - state) + np.nan_to_num(
+                np.abs(tm - self.goal), nan=999
+            )  # the rules come before the Tm
+            better = cost < least_cost[rows]
+            least_cost[rows[better]], at = cost[better], at[better]
+            self.length[at], self.state[at], self.tm[at] = lengths[better], state[better], tm[better]
+
+    def _score(self, positions: Array) -> None:
+        self._choose_lengths(positions)
         at = positions[(self.state[positions] != NO_WINDOW) & (self.state[positions] != RULES.index(UNKNOWN_BASES))]
         probes = self.probes(at, self.length[at])
         folded = SimpleNamespace(folding=fold_encoded(probes), length=probes.lengths)

@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from Bio.Data.IUPACData import ambiguous_dna_values
 
-from .audit import BUFFER
+from .audit import BUFFER, RULE_NAMES, check_options, only
 from .verdicts import Rules
 from ..features.loci import BINDING_STRANDS
 from ..features.melting import melting_temperature
-from ..io.errors import InputError, check_choice, suggestion
+from ..io.errors import InputError, check_choice
 from ..io.sequences import clean_sequences
 from ..runtime.kernels import Array
 
@@ -28,19 +28,21 @@ SHORTEST, LONGEST = 15, 150
 
 
 def _lengths(length: Any) -> tuple[int, int]:
-    text = (
-        "-".join(map(str, length))
-        if isinstance(length, tuple | list)
-        else f"{length[0]}-{length[-1]}"
-        if isinstance(length, range) and length
-        else str(length)
-    )
+    ends = (length[0], length[-1]) if isinstance(length, range) and length else length
+    text = "-".join(map(str, ends)) if isinstance(ends, tuple | list) else str(ends)
     if not (found := re.fullmatch(r"\s*(\d+)(?:\.0)?\s*(?:(?:[-–:,]|\.\.|to)\s*(\d+))?\s*", text)):
         raise InputError(f"length is {length!r}, but must be a number of bases such as 50, or a range such as 45-55.")
     shortest, longest = int(found[1]), int(found[2] or found[1])
     if not SHORTEST <= shortest <= longest <= LONGEST:
         raise InputError(f"length is {text}, but must lie within {SHORTEST} to {LONGEST} bases, the shorter first.")
     return shortest, longest
+
+
+def _check_number(name: str, value: Any, least: float, whole: bool = False) -> None:
+    if not (isinstance(value, Integral if whole else Real) and least <= float(value) < 1e9):
+        raise InputError(
+            f"{name} is {value!r}, but must be a {'whole number' if whole else 'number'}, {least:g} or more."
+        )
 
 
 def _adapter(given: str | None, name: str) -> str:
@@ -53,7 +55,23 @@ def base_sets(letters: str) -> Array:
         [sum(1 << "ACGT".index(base) for base in ambiguous_dna_values[letter]) for letter in letters], np.uint8
     )
 
+# %% ../../nbs/5_design/08_wishes.ipynb #ce9cf797
+def _tm_range(shortest: int, longest: int, rules: Rules, buffer: dict[str, Any]) -> tuple[float, float]:
+    """About the lowest and the highest Tm of probes within the limits on length and GC content."""
+    extremes = []
+    for length in range(shortest, longest + 1):
+        fewest, most = math.ceil(rules.min_gc * length - 1e-9), math.floor(rules.max_gc * length + 1e-9)
+        for strong in (fewest, most) if fewest <= most else ():
+            extremes.append(("GC" * length)[:strong] + "A" * (length - strong))  # the firmest steps
+            extremes.append("G" * strong + ("TA" * length)[: length - strong])  # the weakest
+    if not extremes:
+        raise InputError(
+            f"No probe of that length has a GC content from {rules.min_gc:g} to {rules.max_gc:g}. Widen the limits."
+        )
+    tm = melting_temperature(extremes, **buffer)
+    return np.nanmin(tm), np.nanmax(tm)
 
+# %% ../../nbs/5_design/08_wishes.ipynb #74621dc3
 @dataclass
 class Wishes:
     """The options of `hybnb design`. See its help for each."""
@@ -75,21 +93,12 @@ class Wishes:
 
     def __post_init__(self) -> None:
         self.shortest, self.longest = _lengths(self.length)
-        for name, least, kind in (
-            ("count", 1, Integral),
-            ("spacing", 0, Integral),
-            ("three_prime_bias", 0, Real),
-            ("density", 1e-6, Real),
-            ("min_tm", -50, Real),
-            ("max_tm", -50, Real),
-        ):
-            value = getattr(self, name)
-            if not (isinstance(value, kind) and least <= float(value) < 1e9) and not (
-                value is None and name in ("density", "min_tm", "max_tm")
-            ):
-                raise InputError(
-                    f"{name} is {value!r}, but must be a {'whole ' * (kind is Integral)}number, {least:g} or more."
-                )
+        _check_number("count", self.count, 1, whole=True)
+        _check_number("spacing", self.spacing, 0, whole=True)
+        _check_number("three_prime_bias", self.three_prime_bias, 0)
+        for name, least in (("density", 1e-6), ("min_tm", -50), ("max_tm", -50)):
+            if getattr(self, name) is not None:
+                _check_number(name, getattr(self, name), least)
         check_choice("probe_strand", self.probe_strand, ["antisense", "sense"])
         check_choice("sample_strand", self.sample_strand, BINDING_STRANDS)
         motifs = re.findall(r"[^\s,;]+", self.avoid or "") if isinstance(self.avoid, str | None) else list(self.avoid)
@@ -117,27 +126,11 @@ class Wishes:
             raise InputError(
                 f"min_tm is {lowest:g} and max_tm {highest:g}. Put the lower first, and leave room between them."
             )
-        strong = {
-            n: (math.ceil(self.rules.min_gc * n - 1e-9), math.floor(self.rules.max_gc * n + 1e-9))
-            for n in range(self.shortest, self.longest + 1)
-        }
-        extremes = [
-            (g * n)[:k] + (a * n)[: n - k]
-            for n, ends in strong.items()
-            if ends[0] <= ends[1]
-            for k in ends
-            for g, a in (("GC", "A"), ("G", "TA"))
-        ]
-        if not extremes:
+        coolest, hottest = _tm_range(self.shortest, self.longest, self.rules, self.buffer)
+        if lowest > hottest + 3 or highest < coolest - 3:
             raise InputError(
-                f"No probe of that length has a GC content from {self.rules.min_gc:g} "
-                f"to {self.rules.max_gc:g}. Widen the limits."
-            )
-        tm = melting_temperature(extremes, **self.buffer)
-        if lowest > np.nanmax(tm) + 3 or highest < np.nanmin(tm) - 3:
-            raise InputError(
-                f"Probes of this length and GC content melt between about {np.nanmin(tm):.0f} and "
-                f"{np.nanmax(tm):.0f} °C in this buffer, outside the Tm window. "
+                f"Probes of this length and GC content melt between about {coolest:.0f} "
+                f"and {hottest:.0f} °C in this buffer, outside the Tm window. "
                 "Change --min-tm and --max-tm, --length, or the buffer."
             )
 
@@ -149,14 +142,9 @@ class Wishes:
         """How many probes a target of this length should get."""
         return max(round(self.density * bases / 1000), 1) if self.density else self.count
 
-
+# %% ../../nbs/5_design/08_wishes.ipynb #74af4399
 def as_wishes(**options: Any) -> Wishes:
     """Sort options into those of the design, the audit's rules and the buffer."""
-    of_rules, own = [each.name for each in fields(Rules)], [each.name for each in fields(Wishes)][:-2]
-    for name in options.keys() - {*of_rules, *own, *BUFFER}:
-        raise InputError(f"There is no option {name!r}.{suggestion(name, [*of_rules, *own, *BUFFER])}")
-
-    def some(names: Any) -> dict[str, Any]:
-        return {name: value for name, value in options.items() if name in names}
-
-    return Wishes(**some(own), rules=Rules(**some(of_rules)), buffer=some(BUFFER))
+    own = [each.name for each in fields(Wishes) if each.name not in ("rules", "buffer")]
+    check_options(options, [*RULE_NAMES, *own, *BUFFER])
+    return Wishes(**only(options, own), rules=Rules(**only(options, RULE_NAMES)), buffer=only(options, BUFFER))

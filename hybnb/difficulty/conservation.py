@@ -25,13 +25,38 @@ def _column_bits(counts: Array, added: int, sites: int, background: Array) -> fl
 
 
 @kernel
+def _fill_gains(counts: Array, sites: int, background: Array, gains: Array) -> None:
+    """Write to `gains` the bits that each base would add to each column."""
+    for column in range(len(counts)):
+        if column and counts[column, :4].sum() == counts[column - 1, :4].sum() == 0:  # empty columns are all alike
+            gains[column] = gains[column - 1]
+        else:
+            without = _column_bits(counts[column], AMBIGUOUS, sites, background)
+            for base in range(4):
+                gains[column, base] = _column_bits(counts[column], base, sites, background) - without
+
+# %% ../../nbs/4_difficulty/01_conservation.ipynb #eba2a835
+@kernel
+def _best_place(strands: Encoded, site: int, gains: Array, present: Array) -> tuple[int, int]:
+    """The strand and offset at which a site adds the most. Its `present` place wins a tie."""
+    best, best_strand, best_offset = -np.inf, site, 0
+    for strand in (site, len(strands.starts) - 2 - site):
+        codes = bases(strands, strand)
+        for offset in range(len(gains) - len(codes) + 1):
+            gain = 1e-9 * (strand == present[0] and offset == present[1])
+            for at in range(len(codes)):
+                gain += gains[offset + at, codes[at]]
+            if gain > best:
+                best, best_strand, best_offset = gain, strand, offset
+    return best_strand, best_offset
+
+# %% ../../nbs/4_difficulty/01_conservation.ipynb #d20be09d
+@kernel
 def _align(strands: Encoded, background: Array, longest: int, first: int) -> float:
+    """The relative entropy of the alignment that grows from the site `first`."""
     sites, width = (len(strands.starts) - 1) // 2, 3 * longest
-    counts, gains, placed = (
-        np.zeros((width, AMBIGUOUS + 1), np.int64),
-        np.zeros((width, AMBIGUOUS + 1)),
-        np.full((sites, 2), -1),
-    )
+    counts, gains = np.zeros((width, AMBIGUOUS + 1), np.int64), np.zeros((width, AMBIGUOUS + 1))
+    placed = np.full((sites, 2), -1)  # each site's strand and offset
     for sweep in range(20):
         moved = False
         for turn in range(sites):
@@ -39,22 +64,8 @@ def _align(strands: Encoded, background: Array, longest: int, first: int) -> flo
             if sweep:
                 for at, base in enumerate(bases(strands, placed[site, 0])):
                     counts[placed[site, 1] + at, base] -= 1
-            for column in range(width):
-                if column and counts[column, :4].sum() == counts[column - 1, :4].sum() == 0:
-                    gains[column] = gains[column - 1]
-                else:
-                    without = _column_bits(counts[column], AMBIGUOUS, sites, background)
-                    for base in range(4):
-                        gains[column, base] = _column_bits(counts[column], base, sites, background) - without
-            best, strand, offset = -np.inf, site, longest
-            for candidate in (site, 2 * sites - 1 - site) if sweep or turn else (site, site):
-                codes = bases(strands, candidate)
-                for start in range(width - len(codes) + 1) if sweep or turn else range(longest, longest + 1):
-                    gain = 1e-9 * (candidate == placed[site, 0] and start == placed[site, 1])
-                    for at in range(len(codes)):
-                        gain += gains[start + at, codes[at]]
-                    if gain > best:
-                        best, strand, offset = gain, candidate, start
+            _fill_gains(counts, sites, background, gains)
+            strand, offset = _best_place(strands, site, gains, placed[site]) if sweep or turn else (site, longest)
             moved |= strand != placed[site, 0] or offset != placed[site, 1]
             placed[site, 0], placed[site, 1] = strand, offset
             for at, base in enumerate(bases(strands, strand)):
@@ -69,23 +80,20 @@ def _align(strands: Encoded, background: Array, longest: int, first: int) -> flo
 
 def _best_bits(sites: Encoded, background: Array) -> float:
     count, strands = len(sites.lengths), with_other_strands(sites)
-    return max(
-        _align(strands, background, sites.lengths.max(), first)
-        for first in range(int(np.clip(300 // count, 1, min(count, 8))))
-    )
+    attempts = int(np.clip(300 // count, 1, min(count, 8)))
+    return max(_align(strands, background, sites.lengths.max(), first) for first in range(attempts))
 
 # %% ../../nbs/4_difficulty/01_conservation.ipynb #a966e7b2
 def relative_entropy(sites: list[str], background: Array) -> tuple[float, float]:
     """The plain and the corrected relative entropy of some sites. `background` has the shares of A, C, G and T, alike
     on both strands.
     """
-    encoded = encode(
-        sorted((min(site, reverse_complement(site)) for site in sites), key=lambda site: (-len(site), site))
-    )
+    one_strand = [min(site, reverse_complement(site)) for site in sites]
+    encoded = encode(sorted(one_strand, key=lambda site: (-len(site), site)))  # so neither order nor strand matters
     rng, shares = np.random.default_rng(0), np.maximum(background, 1e-12)
-    random = (
-        encoded._replace(codes=rng.choice(4, len(encoded.codes), p=background).astype(np.int8))
-        for _ in range(int(np.clip(300 // len(sites), 1, 10)))
-    )
+    by_chance = []
+    for _ in range(int(np.clip(300 // len(sites), 1, 10))):
+        random_codes = rng.choice(4, len(encoded.codes), p=background).astype(np.int8)
+        by_chance.append(_best_bits(encoded._replace(codes=random_codes), shares))
     plain = _best_bits(encoded, shares)
-    return plain, plain - float(np.mean([_best_bits(each, shares) for each in random]))
+    return plain, plain - float(np.mean(by_chance))

@@ -30,21 +30,25 @@ FEATURES = {
     "uniformity": "Uniformity (p-value)",
 }
 
-
+# %% ../../nbs/4_difficulty/02_features.ipynb #9bed2e0b
 def _features(sequences: pd.Series, sites: pd.DataFrame) -> list[float]:
-    lengths, counts = sequences.map(len), word_counts(encode(sequences), 1).sum(axis=0, dtype=float) + 1e-12
-    plain, corrected, uniformity, density = np.nan, np.nan, np.nan, len(sites) / lengths.sum()
+    """One data set's `FEATURES`, in order, and its corrected relative entropy."""
+    lengths = sequences.map(len)
+    density = len(sites) / lengths.sum()
+    null_fraction = 1 - sites["sequence_id"].nunique() / len(lengths)
+    plain = corrected = uniformity = np.nan
     if len(sites):
-        plain, corrected = relative_entropy(sites["site"].tolist(), (counts + counts[::-1]) / counts.sum() / 2)
-        uniformity = kstest(
-            (sites["start"] + sites["end"]).to_numpy() / 2 / lengths[sites["sequence_id"]].to_numpy(), "uniform"
-        ).pvalue
+        counts = word_counts(encode(sequences), 1).sum(axis=0, dtype=float) + 1e-12
+        background = (counts + counts[::-1]) / counts.sum() / 2  # of both strands
+        plain, corrected = relative_entropy(sites["site"].tolist(), background)
+        middles = (sites["start"] + sites["end"]).to_numpy() / 2
+        uniformity = kstest(middles / lengths[sites["sequence_id"]].to_numpy(), "uniform").pvalue
     return [
         lengths.sum(),
         lengths.median(),
         len(sites),
         density,
-        1 - sites["sequence_id"].nunique() / len(lengths),
+        null_fraction,
         plain,
         plain * density,
         uniformity,
@@ -67,4 +71,5 @@ def dataset_features(sequences: Any, sites: Any) -> pd.DataFrame:
     """A row for each data set: its eight features, and `relative_entropy_corrected`. Sequence ids
     are `dataset|name`.
     """
-    return features_of(sets := read_sets(sequences), read_sites(sites, sets))
+    sets = read_sets(sequences)
+    return features_of(sets, read_sites(sites, sets))

@@ -22,10 +22,7 @@ from ..selection.best_subset import best_subset, correlated_sets
 from ..selection.linear import fit_linear, predict_linear
 from ..selection.subsets import Training, members
 
-# %% ../../nbs/4_difficulty/04_model.ipynb #0111c216
-MIN_SETS, MIN_GROUPS, MAX_FEATURES = 10, 6, 16
-
-
+# %% ../../nbs/4_difficulty/04_model.ipynb #58f7d76f
 def cross_validated(X: Array, y: Array, groups: Array, seed: int) -> tuple[Array, Array]:
     """Each row's prediction by a search that lacked its group, and by the plain mean of the same training rows."""
     folds, predicted = deal_folds(groups, min(groups.max() + 1, 100), seed), np.empty((2, len(y)))
@@ -35,7 +32,7 @@ def cross_validated(X: Array, y: Array, groups: Array, seed: int) -> tuple[Array
         predicted[0, out], predicted[1, out] = predict_linear(line, X[out][:, columns]), y[~out].mean()
     return predicted[0], predicted[1]
 
-
+# %% ../../nbs/4_difficulty/04_model.ipynb #8c6354ed
 def _rows_by_group(groups: Array) -> list[Array]:
     return list(pd.Series(groups).groupby(groups).indices.values())
 
@@ -43,13 +40,8 @@ def _rows_by_group(groups: Array) -> list[Array]:
 @reproducibly()
 def shuffled_fits(X: Array, y: Array, groups: Array, count: int, seed: int) -> Array:
     """The best adjusted R² for each of `count` shuffles, in which groups of one size swap their scores."""
-    rng, rows, correlated, shuffled, found = (
-        np.random.default_rng(seed),
-        _rows_by_group(groups),
-        correlated_sets(X),
-        y.copy(),
-        [],
-    )
+    rng, rows, correlated = np.random.default_rng(seed), _rows_by_group(groups), correlated_sets(X)
+    shuffled, found = y.copy(), []
     blocks = [np.array([own for own in rows if len(own) == size]) for size in sorted({len(own) for own in rows})]
     for _ in range(count):
         for block in blocks:
@@ -57,17 +49,19 @@ def shuffled_fits(X: Array, y: Array, groups: Array, count: int, seed: int) -> A
         found.append(best_subset(X, shuffled, correlated).adjusted_r2)
     return np.array(found)
 
-
+# %% ../../nbs/4_difficulty/04_model.ipynb #25c3c6b8
 @reproducibly()
 def bootstrap_picks(X: Array, y: Array, groups: Array, count: int, seed: int) -> Array:
     """The share of `count` resamples of the groups in which each feature is chosen."""
     rng, rows = np.random.default_rng(seed), _rows_by_group(groups)
     drawn = (np.concatenate([rows[k] for k in rng.integers(len(rows), size=len(rows))]) for _ in range(count))
-    return np.asarray(
-        np.mean([best_subset(X[some], y[some]).subset >> np.arange(X.shape[1]) & 1 for some in drawn], axis=0)
-    )
+    picked = [member for some in drawn for member in members(best_subset(X[some], y[some]).subset)]
+    return np.bincount(np.array(picked, np.int64), minlength=X.shape[1]) / count
 
-# %% ../../nbs/4_difficulty/04_model.ipynb #0c4f48a2
+# %% ../../nbs/4_difficulty/04_model.ipynb #0111c216
+MIN_SETS, MIN_GROUPS, MAX_FEATURES = 10, 6, 16
+
+
 def _as_features(X: Any, wanted: list[str] | None = None) -> pd.DataFrame:
     is_row = isinstance(X, pd.Series) or (isinstance(X, dict) and all(map(np.isscalar, X.values())))
     table = (
@@ -82,6 +76,43 @@ def _as_features(X: Any, wanted: list[str] | None = None) -> pd.DataFrame:
         raise InputError(f"The features must be numbers ({error}).") from error
 
 
+def _checked(X: Any, y: Any, groups: Any) -> tuple[pd.DataFrame, Array, Array]:
+    """The features, scores and group numbers, if they are enough for a fit."""
+    if groups is None and isinstance(X, pd.DataFrame):
+        groups = X.get("group")
+    table, groups = _as_features(X), group_numbers(groups, len(X))
+    if len(table) < MIN_SETS or groups.max() + 1 < MIN_GROUPS:
+        raise InputError(
+            f"Only {len(table)} data sets, {len(np.unique(groups))} of them unrelated, can be used. The "
+            f"fit needs at least {MIN_SETS}, {MIN_GROUPS} unrelated; thirty are better."
+        )
+    names = pd.Index(X["dataset"]) if isinstance(X, pd.DataFrame) and "dataset" in X else table.index
+    if (
+        isinstance(y, pd.Series)
+        and y.index.is_unique
+        and not pd.api.types.is_numeric_dtype(names)
+        and names.isin(y.index).all()
+    ):
+        y = y[names]  # scores by name may come in another order
+    values, y = table.to_numpy(), as_response(y, len(table), MIN_SETS)
+    if not (1 <= table.shape[1] <= MAX_FEATURES and np.isfinite(values).all()):
+        raise InputError(
+            f"Give 1 to {MAX_FEATURES} features, with no value missing; there are "
+            f"{table.shape[1]}, and {(~np.isfinite(values)).sum()} missing values."
+        )
+    if np.ptp(y) == 0:
+        raise InputError(f"Every score is {y[0]:g}, so there is nothing to explain. Give scores that differ.")
+    return table, y, groups
+
+# %% ../../nbs/4_difficulty/04_model.ipynb #f156f5b1
+def _error_limits(errors: Array, groups: int) -> Array:
+    """The errors between which a new one should lie nine times in ten."""
+    outside = max(0.05 - 0.5 / (groups + 1), 0)
+    if outside > 0.03:
+        return np.asarray(np.quantile(errors, [outside, 1 - outside]))
+    return np.asarray(np.array([-1, 1]) * student.ppf(0.95, groups - 1) * np.sqrt((errors**2).mean()))
+
+# %% ../../nbs/4_difficulty/04_model.ipynb #ebd40849
 class DifficultyModel(Model):
     """Li and Tompa's regression on the best subset of any features. After `fit`: `predictors_`, `pruned_`,
     `adjusted_r2_`, `cv_r2_` and `held_out_`.
@@ -95,35 +126,10 @@ class DifficultyModel(Model):
         """Learn from a table of features and a score for each row. `groups`, or a `group` column,
         marks related rows.
         """
-        table, groups = (
-            _as_features(X),
-            group_numbers(X.get("group") if groups is None and isinstance(X, pd.DataFrame) else groups, len(X)),
-        )
-        if len(table) < MIN_SETS or groups.max() + 1 < MIN_GROUPS:
-            raise InputError(
-                f"Only {len(table)} data sets, {len(np.unique(groups))} of them unrelated, can be used. The "
-                f"fit needs at least {MIN_SETS}, {MIN_GROUPS} unrelated; thirty are better."
-            )
-        names = pd.Index(X["dataset"]) if isinstance(X, pd.DataFrame) and "dataset" in X else table.index
-        if (
-            isinstance(y, pd.Series)
-            and y.index.is_unique
-            and not pd.api.types.is_numeric_dtype(names)
-            and names.isin(y.index).all()
-        ):
-            y = y[names]  # scores by name may come in another order
-        values, y = table.to_numpy(), as_response(y, len(table), MIN_SETS)
-        if not (1 <= table.shape[1] <= MAX_FEATURES and np.isfinite(values).all()):
-            raise InputError(
-                f"Give 1 to {MAX_FEATURES} features, with no value missing; there are "
-                f"{table.shape[1]}, and {(~np.isfinite(values)).sum()} missing values."
-            )
-        if np.ptp(y) == 0:
-            raise InputError(f"Every score is {y[0]:g}, so there is nothing to explain. Give scores that differ.")
-        choice, (self.held_out_, blind) = (
-            best_subset(values, y),
-            cross_validated(values, y, groups, check_seed(self.random_state)),
-        )
+        table, y, groups = _checked(X, y, groups)
+        values = table.to_numpy()
+        choice = best_subset(values, y)
+        self.held_out_, blind = cross_validated(values, y, groups, check_seed(self.random_state))
         self.predictors_, self.pruned_ = (
             table.columns[members(subset)].tolist() for subset in (choice.subset, choice.pruned)
         )
@@ -132,12 +138,7 @@ class DifficultyModel(Model):
         self.cv_r2_, self.ranges_ = 1 - (errors**2).sum() / ((y - blind) ** 2).sum(), ranges_of(table)
         Z, self.centre_, self.scale_ = standardized(chosen)
         self.inverse_, self.usual_leverage_ = np.linalg.pinv(Z.T @ Z), chosen.shape[1] / len(y)
-        outside = max(0.05 - 0.5 / (groups.max() + 2), 0)
-        self.limits_ = (
-            np.quantile(errors, [outside, 1 - outside])
-            if outside > 0.03
-            else np.array([-1, 1]) * student.ppf(0.95, groups.max()) * np.sqrt((errors**2).mean())
-        )
+        self.limits_ = _error_limits(errors, groups.max() + 1)
         return self
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
@@ -148,7 +149,8 @@ class DifficultyModel(Model):
         require_columns(table := _as_features(X, self.predictors_), self.predictors_, "The features")
         chosen = table[self.predictors_]
         Z, predicted = (chosen.to_numpy() - self.centre_) / self.scale_, predict_linear(self.line_, chosen.to_numpy())
-        stretch = np.sqrt(np.maximum((1 + ((Z @ self.inverse_) * Z).sum(axis=1)) / (1 + self.usual_leverage_), 1))
+        leverage = ((Z @ self.inverse_) * Z).sum(axis=1)  # grows with the distance from the training data
+        stretch = np.sqrt(np.maximum((1 + leverage) / (1 + self.usual_leverage_), 1))
         notes = outside_ranges(self.ranges_, chosen, {name: name for name in chosen})
         return pd.DataFrame(
             {

@@ -22,6 +22,7 @@ def _covered(spans: Array) -> int:
 
 
 def _counts(known: Array, predicted: Array, size: int) -> list[int]:
+    """nTP, nTN, nFP, nFN, sTP, sFP and sFN, from rows of start and end among `size` bases."""
     either, in_known, in_predicted = _covered(np.vstack([known, predicted])), _covered(known), _covered(predicted)
     found, right = 0, np.zeros(len(predicted), bool)
     for start, end in known:
@@ -37,7 +38,21 @@ def _counts(known: Array, predicted: Array, size: int) -> list[int]:
         len(known) - found,
     ]
 
+# %% ../../nbs/4_difficulty/03_statistics.ipynb #36e65553
+def _with_ratios(counts: pd.DataFrame) -> pd.DataFrame:
+    tp, tn, fp, fn, hit, wrong, missed = (counts[name].astype(float) for name in counts.columns[2:])
+    table = counts.assign(
+        nSn=tp / (tp + fn),
+        nPPV=tp / (tp + fp),
+        nSp=tn / (tn + fp),
+        nPC=tp / (tp + fn + fp),
+        sSn=hit / (hit + missed),
+        sPPV=hit / (hit + wrong),
+        nCC=(tp * tn - fn * fp) / np.sqrt((tp + fn) * (tn + fp) * (tp + fp) * (tn + fn)),
+    ).fillna(0)
+    return table.assign(sASP=(table["sSn"] + table["sPPV"]) / 2)
 
+# %% ../../nbs/4_difficulty/03_statistics.ipynb #d390ca09
 def statistics_of(sets: pd.DataFrame, sites: pd.DataFrame, predictions: pd.DataFrame) -> pd.DataFrame:
     """`site_statistics` for checked tables."""
     lengths = sets["sequence"].map(len)
@@ -50,37 +65,20 @@ def statistics_of(sets: pd.DataFrame, sites: pd.DataFrame, predictions: pd.DataF
         )
         return {key: laid[rows][laid[rows, 1] > laid[rows, 0]] for key, rows in table.groupby(keys).indices.items()}
 
-    known, predicted, nothing, tried = (
-        spans(sites, "dataset"),
-        spans(predictions, ["dataset", "tool"]),
-        np.empty((0, 2), np.int64),
-        set(predictions["dataset"]),
-    )
-    keys = [
-        (dataset, tool)
+    known, predicted = spans(sites, "dataset"), spans(predictions, ["dataset", "tool"])
+    nothing, tried = np.empty((0, 2), np.int64), set(predictions["dataset"])
+    rows = [
+        [dataset, tool, *_counts(known.get(dataset, nothing), predicted.get((dataset, tool), nothing), sizes[dataset])]
         for dataset in sets["dataset"].unique()
         if dataset in tried
         for tool in predictions["tool"].unique()
     ]
-    rows = [[*key, *_counts(known.get(key[0], nothing), predicted.get(key, nothing), sizes[key[0]])] for key in keys]
-    table = pd.DataFrame(rows, columns=["dataset", "tool", "nTP", "nTN", "nFP", "nFN", "sTP", "sFP", "sFN"])
-    tp, tn, fp, fn, hit, wrong, missed = (table[name].astype(float) for name in table.columns[2:])
-    ratios = {
-        "nSn": tp / (tp + fn),
-        "nPPV": tp / (tp + fp),
-        "nSp": tn / (tn + fp),
-        "nPC": tp / (tp + fn + fp),
-        "sSn": hit / (hit + missed),
-        "sPPV": hit / (hit + wrong),
-    }
-    table = table.assign(
-        **ratios, nCC=(tp * tn - fn * fp) / np.sqrt((tp + fn) * (tn + fp) * (tp + fp) * (tn + fn))
-    ).fillna(0)
-    return table.assign(sASP=(table["sSn"] + table["sPPV"]) / 2)
+    return _with_ratios(
+        pd.DataFrame(rows, columns=["dataset", "tool", "nTP", "nTN", "nFP", "nFN", "sTP", "sFP", "sFN"])
+    )
 
 
 def site_statistics(sequences: Any, sites: Any, predictions: Any) -> pd.DataFrame:
     """For each tool, and each data set that any tool was run on: nCC and the other nucleotide and site statistics."""
-    return statistics_of(
-        sets := read_sets(sequences), read_sites(sites, sets), read_sites(predictions, sets, predicted=True)
-    )
+    sets = read_sets(sequences)
+    return statistics_of(sets, read_sites(sites, sets), read_sites(predictions, sets, predicted=True))

@@ -32,13 +32,8 @@ from ..selection.box_cox import BoxCox, fit_box_cox
 def _groups(names: pd.Index, sites: pd.DataFrame | None, labelled: list[pd.DataFrame]) -> Array:
     labels: list[Any] = [[re.sub(r"(?<=\d)[gmr]$", "", name) for name in names]]
     if sites is not None:
-        labels.append(
-            sites["site"]
-            .map(lambda site: min(site, reverse_complement(site)))
-            .groupby(sites["dataset"])
-            .agg(lambda own: " ".join(sorted(own)))
-            .reindex(names)
-        )
+        one_strand = sites["site"].map(lambda site: min(site, reverse_complement(site)))
+        labels.append(one_strand.groupby(sites["dataset"]).agg(lambda own: " ".join(sorted(own))).reindex(names))
     labels += [
         table.query("group != ''").groupby("dataset")["group"].first().reindex(names)
         for table in labelled
@@ -57,18 +52,16 @@ def coefficients(fit: Any, X: pd.DataFrame) -> pd.DataFrame:
     table = pd.DataFrame({"effect": fit.params, "standard_error": fit.bse, "t": fit.tvalues, "p": fit.pvalues})
     return table.assign(slope=table["effect"] / X.std()).rename_axis("term").reset_index()
 
-
+# %% ../../nbs/4_difficulty/05_study.ipynb #ab8b5752
 def _second_order(X: pd.DataFrame, y: Array, first: Any) -> dict[str, Any] | None:
     """The fit with all squares and products added; or only the squares, or none, if the rows are too few."""
-    Z, terms = (X - X.mean()) / X.std(), PolynomialFeatures(2, include_bias=False).set_output(transform="pandas")
-    for kind, table in (
-        (("squares and products", terms.fit_transform(Z)), ("squares", Z.join((Z**2).add_suffix("^2"))))
-        if X.shape[1]
-        else ()
-    ):
-        if (table := table.loc[:, table.std() > 1e-9]).shape[1] + 5 <= len(y) and (
-            fit := least_squares(table, y)
-        ).df_model > first.df_model:
+    if not X.shape[1]:
+        return None
+    Z = (X - X.mean()) / X.std()
+    with_products = PolynomialFeatures(2, include_bias=False).set_output(transform="pandas").fit_transform(Z)
+    for kind, terms in (("squares and products", with_products), ("squares", Z.join((Z**2).add_suffix("^2")))):
+        varying = terms.loc[:, terms.std() > 1e-9]
+        if varying.shape[1] + 5 <= len(y) and (fit := least_squares(varying, y)).df_model > first.df_model:
             significant = fit.pvalues.drop([*X, "intercept"]).loc[lambda p: p < 0.05].index.tolist()
             return {
                 "terms": kind,
@@ -78,9 +71,9 @@ def _second_order(X: pd.DataFrame, y: Array, first: Any) -> dict[str, Any] | Non
             }
     return None
 
-
+# %% ../../nbs/4_difficulty/05_study.ipynb #9529e5d4
 def _diagnostics(fit: Any, names: pd.Index) -> dict[str, Any]:
-    distance = pd.Series(fit.get_influence().cooks_distance[0], names)
+    distance = pd.Series(fit.get_influence().cooks_distance[0], names).fillna(np.inf)
     unequal = (
         het_breuschpagan(fit.resid, np.column_stack([np.ones(len(names)), fit.fittedvalues]))[1]
         if fit.df_model
@@ -89,9 +82,46 @@ def _diagnostics(fit: Any, names: pd.Index) -> dict[str, Any]:
     return {
         "unequal_variance_p": unequal,
         "not_normal_p": shapiro(fit.resid[:5000]).pvalue,
-        "most_influential": distance.fillna(np.inf).idxmax(),
-        "cooks_distance": distance.fillna(np.inf).max(),
+        "most_influential": distance.idxmax(),
+        "cooks_distance": distance.max(),
     }
+
+# %% ../../nbs/4_difficulty/05_study.ipynb #ca8a001a
+def _own_features(path: Any, computed: pd.Index, tools: Any, statistic: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The features in a user's table, by data set, and its columns of labels."""
+    labels, numbers, _ = read_by_dataset(path, "features")
+    check_unique(labels["dataset"], path, "data set")
+    for name in numbers.columns.intersection(tools)[:1]:
+        raise InputError(
+            f"{name!r} is both a feature and a tool's score. Give the features and the scores in separate tables."
+        )
+    reserved = ("score", statistic.lower(), "relative_entropy_corrected")
+    unwanted = [name for name in numbers if name in computed or STATISTIC.fullmatch(name) or name.lower() in reserved]
+    return numbers.drop(columns=unwanted).set_axis(labels["dataset"]), labels
+
+# %% ../../nbs/4_difficulty/05_study.ipynb #bc6736b3
+def _best_scores(X: pd.DataFrame, scores: pd.DataFrame, sites_are_known: bool) -> pd.DataFrame:
+    """For every data set with features or a score: the best `score`, its `tool`, how many `tools`,
+    and why it is `left_out`.
+    """
+    best = scores.sort_values("score", ascending=False, kind="stable").drop_duplicates("dataset").set_index("dataset")
+    names = X.index.append(best.index).unique()
+    datasets = best[["score", "tool"]].assign(tools=scores.groupby("dataset")["tool"].nunique()).reindex(names)
+    is_described, X = names.isin(X.index), X.reindex(names)
+    if not (is_described & datasets["score"].notna()).any():
+        raise InputError(
+            f"No data set has a score. The data sets' first is {names[0]!r}, and the "
+            f"scores' {next(iter(best.index), None)!r}. Name them alike."
+        )
+    faults = {
+        "it has only a score": ~is_described,
+        "it has no sites": is_described & (X["sites"].eq(0) if sites_are_known else False),
+        "a feature is missing": X.isna().any(axis=1),
+        "it has no score": datasets["score"].isna(),
+    }
+    return datasets.assign(
+        tools=datasets["tools"].fillna(0).astype(int), left_out=np.select(list(faults.values()), list(faults), "")
+    )
 
 # %% ../../nbs/4_difficulty/05_study.ipynb #ec3018f2
 @dataclass(frozen=True)
@@ -128,23 +158,18 @@ def study_difficulty(
 ) -> DifficultyStudy:
     """Run the study. The options are those of `hybnb difficulty`."""
     check_choice("entropy", entropy, ["plain", "corrected"])
-    if (
-        not ((sequences and sites) if sequences or sites else features)
-        or not (scores or (predictions and sequences))
-        or not 20 <= permutations <= 100_000
-    ):
+    has_features = (sequences and sites) if sequences or sites else features
+    has_scores = scores or (predictions and sequences)
+    if not (has_features and has_scores and 20 <= permutations <= 100_000):
         raise InputError(
             "Give --sequences and --sites, or --features; then --scores, or --predictions "
             "for those sequences; and 20 to 100,000 --permutations."
         )
-    known, statistics, labelled, table = (
-        None,
-        None,
-        [read_scores(each, statistic) for each in scores or ()],
-        pd.DataFrame(),
-    )
+    known, statistics, table = None, None, pd.DataFrame()
+    labelled = [read_scores(each, statistic) for each in scores or ()]
     if sequences:
-        known = read_sites(sites, sets := read_sets(sequences))
+        sets = read_sets(sequences)
+        known = read_sites(sites, sets)
         table = features_of(sets, known).set_index("dataset")
         if predictions:
             statistics = statistics_of(
@@ -162,72 +187,33 @@ def study_difficulty(
             entropy_density=table["relative_entropy_corrected"] * table["site_density"],
         )
     if features:
-        labels, numbers, _ = read_by_dataset(features, "features")
-        check_unique(labels["dataset"], features, "data set")
-        for name in numbers.columns.intersection(every["tool"].unique())[:1]:
-            raise InputError(
-                f"{name!r} is both a feature and a tool's score. Give the features and the scores in separate tables."
-            )
-        own = numbers.drop(
-            columns=[
-                name
-                for name in numbers
-                if name in X
-                or STATISTIC.fullmatch(name)
-                or name.lower() in ("score", statistic.lower(), "relative_entropy_corrected")
-            ]
-        ).set_axis(labels["dataset"])
-        X, table, labelled = *(pd.concat([part, own], axis=1) for part in (X, table)), [*labelled, labels]
+        own, labels = _own_features(features, X.columns, every["tool"].unique(), statistic)
+        X, table = pd.concat([X, own], axis=1), pd.concat([table, own], axis=1)
+        labelled.append(labels)
 
-    best = every.sort_values("score", ascending=False, kind="stable").drop_duplicates("dataset").set_index("dataset")
-    datasets = (
-        best[["score", "tool"]]
-        .assign(tools=every.groupby("dataset")["tool"].nunique())
-        .reindex(X.index.append(best.index).unique())
-    )
-    is_known, X = datasets.index.isin(X.index), X.reindex(datasets.index)
-    no_sites = X["sites"].eq(0) if sequences else False
-    reasons = np.select(
-        [~is_known, no_sites & is_known, X.isna().any(axis=1), datasets["score"].isna()],
-        ["it has only a score", "it has no sites", "a feature is missing", "it has no score"],
-        "",
-    )
-    if not (is_known & datasets["score"].notna()).any():
-        raise InputError(
-            f"No data set has a score. The data sets' first is {datasets.index[0]!r}, and "
-            f"the scores' {next(iter(best.index), None)!r}. Name them alike."
-        )
-    used, complete = reasons == "", X.dropna()
+    datasets = _best_scores(X, every, bool(sequences))
+    X, used = X.reindex(datasets.index), (datasets["left_out"] == "").to_numpy()
     groups = _groups(datasets.index[used], known, labelled) if used.any() else np.empty(0, np.int64)
-    X, y = X[used], datasets["score"][used].to_numpy()
+    complete, X, y = X.dropna(), X[used], datasets["score"][used].to_numpy()
     model = DifficultyModel(seed).fit(X, y, groups)
+    chosen = X[model.predictors_]
     with warnings.catch_warnings(action="ignore"):  # a perfect or an empty fit has tests that are not defined
-        fit, box_cox = least_squares(X[model.predictors_], y), fit_box_cox(X[model.predictors_].to_numpy(), y)
-        second_order, diagnostics = _second_order(X[model.predictors_], y, fit), _diagnostics(fit, X.index)
-    datasets = datasets.assign(
-        tools=datasets["tools"].fillna(0).astype(int),
-        left_out=reasons,
-        group=pd.Series(groups, X.index, "Int64"),
-        held_out=pd.Series(model.held_out_, X.index),
-    )
-    datasets = datasets.join(model.predict_interval(complete)).rename_axis("dataset").reset_index()
-    checks = (
-        shuffled_fits(X.to_numpy(), y, groups, permutations, seed),
-        pd.Series(bootstrap_picks(X.to_numpy(), y, groups, permutations, seed), X.columns),
-    )
-    transformed = DifficultyModel(seed).fit(X, box_cox.transform(y), groups)
+        fit, box_cox = least_squares(chosen, y), fit_box_cox(chosen.to_numpy(), y)
+        second_order, diagnostics = _second_order(chosen, y, fit), _diagnostics(fit, X.index)
+    datasets = datasets.assign(group=pd.Series(groups, X.index, "Int64"), held_out=pd.Series(model.held_out_, X.index))
     return DifficultyStudy(
-        table.rename_axis("dataset").reset_index(),
-        datasets,
-        statistics,
-        statistic,
-        X,
-        y,
-        model,
-        fit,
-        second_order,
-        box_cox,
-        transformed,
-        diagnostics,
-        *checks,
+        features=table.rename_axis("dataset").reset_index(),
+        datasets=datasets.join(model.predict_interval(complete)).rename_axis("dataset").reset_index(),
+        statistics=statistics,
+        statistic=statistic,
+        X=X,
+        y=y,
+        model=model,
+        fit=fit,
+        second_order=second_order,
+        box_cox=box_cox,
+        transformed=DifficultyModel(seed).fit(X, box_cox.transform(y), groups),
+        diagnostics=diagnostics,
+        shuffled=shuffled_fits(X.to_numpy(), y, groups, permutations, seed),
+        picks=pd.Series(bootstrap_picks(X.to_numpy(), y, groups, permutations, seed), X.columns),
     )

@@ -18,29 +18,37 @@ from ..runtime.kernels import Array
 _REMEDY = "Give all files for one build, such as hg19 or hg38."
 
 
-def _check_probes(keys: Array, land: Landscape) -> None:
+def _on_the_map(keys: Array, land: Landscape) -> Array:
+    """The keys in those parts of the genome whose CpGs are known."""
     if land.sequenced is None:
-        keys = keys[count_near(keys, land.cpgs, 5000) > 0]
-    else:
-        record = np.maximum(np.searchsorted(land.sequenced[:, 0], keys, "right") - 1, 0)
-        first, beyond, is_whole = land.sequenced[record].T
-        keys = keys[(first <= keys) & (keys < np.where(is_whole, first + APART // 2, beyond))]
+        return np.asarray(keys[count_near(keys, land.cpgs, 5000) > 0])
+    record = np.maximum(np.searchsorted(land.sequenced[:, 0], keys, "right") - 1, 0)
+    first, beyond, is_whole = land.sequenced[record].T
+    return np.asarray(keys[(first <= keys) & (keys < np.where(is_whole, first + APART // 2, beyond))])
+
+
+def _check_probes(keys: Array, land: Landscape) -> None:
+    keys = _on_the_map(keys, land)
     keys = keys[:: len(keys) // 50_000 + 1]
-    hits = {shift: is_among(keys + shift, land.cpgs).sum() for shift in (0, -1, 1, -37, 53, 101, -149)}
-    chance = np.mean(list(hits.values())[3:])
-    is_fine = (
-        hits[0] >= 0.7 * len(keys)
-        if land.sequenced is not None
-        else hits[0] >= min(4 * chance + 0.02 * len(keys), 0.5 * len(keys)) or (hits[0] == 0 and chance >= 5)
-    )
-    if len(keys) >= 20 and (not is_fine or max(hits[-1], hits[1]) > max(2 * hits[0], 0.3 * len(keys))):
-        by_one = max(hits[-1], hits[1]) > 0.3 * len(keys)
+    if len(keys) < 20:
+        return
+
+    def on_cpgs(shift: int) -> float:
+        return float(is_among(keys + shift, land.cpgs).sum())
+
+    hits, one_off = on_cpgs(0), max(on_cpgs(-1), on_cpgs(1))
+    if land.sequenced is not None:
+        is_fine = hits >= 0.7 * len(keys)
+    else:
+        chance = float(np.mean([on_cpgs(shift) for shift in (-37, 53, 101, -149)]))
+        is_fine = hits >= min(4 * chance + 0.02 * len(keys), 0.5 * len(keys)) or (hits == 0 and chance >= 5)
+    if not is_fine or one_off > max(2 * hits, 0.3 * len(keys)):
         cause = (
             "They are one base off: positions in BED count from 0, and name the C. Correct the one file."
-            if by_one
+            if one_off > 0.3 * len(keys)
             else f"The files seem to be from different genome builds. {_REMEDY}"
         )
-        raise InputError(f"Only {hits[0] / len(keys):.0%} of the profiled positions fall on a CpG. {cause}")
+        raise InputError(f"Only {hits / len(keys):.0%} of the profiled positions fall on a CpG. {cause}")
 
 # %% ../../nbs/4_methylation/03_builds.ipynb #b9f8fd8b
 _BIN, _SPAN, _BLUR = 100, 200_000, 31  # bases; bins; bins
@@ -48,72 +56,77 @@ _CLEARLY = 7.0  # standard deviations
 
 
 def _marks(keys: Array, first: int) -> Array:
+    """For each bin of the stretch that begins at `first`: how much more crowded it is than its surroundings."""
     counts = np.sqrt(
         np.bincount((keys[(first <= keys) & (keys < first + _BIN * _SPAN)] - first) // _BIN, minlength=_SPAN)
     )
     return np.asarray(counts - uniform_filter1d(counts, _BLUR))
 
 
+def _fit_by_shift(annotation: Array, marks: Array) -> Array:
+    """How well two rows of bins agree at every shift, in standard deviations. The middle is no shift."""
+    variance = uniform_filter1d(fftconvolve(marks**2, annotation[::-1] ** 2, "same"), 1001)
+    fit = fftconvolve(marks, annotation[::-1], "same") / np.sqrt(np.maximum(variance, 0.3 * variance.max() + 1e-9))
+    return np.asarray(fit / max(fit[variance >= 0.3 * variance.max()].std(), 1e-9))
+
+
 def _better_shift(annotation: Array, marks: Array, first: int, sign: int) -> int:
-    """By how many bases the annotation would have to move to fit clearly better; or 0."""
+    """By how many bases the annotation would have to move to fit clearly better; or 0. `sign` is -1
+    if the marks avoid it.
+    """
     a, b = _marks(annotation, first), _marks(marks, first)
     if min((a > 0).sum(), (b > 0).sum()) < 100:
         return 0
-    variance = uniform_filter1d(fftconvolve(b**2, a[::-1] ** 2, "same"), 1001)
-    fit = sign * fftconvolve(b, a[::-1], "same") / np.sqrt(np.maximum(variance, 0.3 * variance.max() + 1e-9))
-    fit /= max(fit[variance >= 0.3 * variance.max()].std(), 1e-9)
+    fit = sign * _fit_by_shift(a, b)
     best, here = int(fit.argmax()), np.abs(fit[_SPAN // 2 - _BLUR : _SPAN // 2 + _BLUR]).max()
-    return (best - _SPAN // 2) * _BIN * int(fit[best] > _CLEARLY and here < fit[best] / 2)
+    return (best - _SPAN // 2) * _BIN if fit[best] > _CLEARLY and here < fit[best] / 2 else 0
 
+# %% ../../nbs/4_methylation/03_builds.ipynb #b960bcc9
+def _check_annotation(keys: Array, land: Landscape, first: int) -> None:
+    """Refuse repeats or genes that fit the stretch from `first` on better when moved."""
+    near = land.every_repeat[land.every_repeat["first"].between(first, first + _BIN * _SPAN)]
+    sizes = np.clip((near["beyond"] - near["first"]).to_numpy() // 50, 1, 200)  # a point for every 50 bases of a repeat
+    points = (
+        np.repeat(near["first"].to_numpy() - 50 * (np.cumsum(sizes) - sizes), sizes) + 50 * np.arange(sizes.sum()) + 25
+    )
+    in_alu = points[np.repeat((near["family"] == "Alu").to_numpy(), sizes)]
+    avoided = points[np.repeat(near["family"].isin({"Alu", "L1", *land.families}).to_numpy(), sizes)]
+    for what, annotation, marks, sign in (
+        ("repeats", in_alu, land.cpgs, 1),
+        ("repeats", avoided, keys, -1),
+        ("genes", land.gene_starts[0], keys, 1),
+    ):
+        if shift := _better_shift(annotation, marks, first, sign):
+            name = land.chromosomes.names[(first + _BIN * _SPAN // 2) // APART]
+            raise InputError(
+                f"The {what} fit the CpGs of {name} far better when moved by {shift:,} "
+                f"bases, so they seem to be from another genome build. {_REMEDY}"
+            )
 
+# %% ../../nbs/4_methylation/03_builds.ipynb #25ac7225
 def check_builds(keys: Array, land: Landscape) -> None:
     """Refuse a profile, by its keys, and a landscape that do not belong together."""
-    repeats = land.repeats
+    repeats, names = land.repeats, land.chromosomes.names
     if not len(shared := np.intersect1d(np.unique(keys // APART), np.unique(repeats["first"] // APART))):
         raise InputError(
-            "The profile and the repeats have no chromosome in common: one has "
-            f"{land.chromosomes.names[keys[0] // APART]}, the other {repeats['chrom'].iloc[0]}. Name them alike."
+            f"The profile and the repeats have no chromosome in common: one has {names[keys[0] // APART]}, "
+            f"the other {repeats['chrom'].iloc[0]}. Name them alike."
         )
     if land.gene_starts.size and not np.isin(land.gene_starts[0] // APART, shared).any():
         raise InputError(
-            "The profile and the genes have no chromosome in common: the genes' first is "
-            f"{land.chromosomes.names[land.gene_starts[0, 0] // APART]}. Name them alike."
+            "The profile and the genes have no chromosome in common: the genes' first "
+            f"is {names[land.gene_starts[0, 0] // APART]}. Name them alike."
         )
     _check_probes(keys, land)
     if land.sequenced is not None:
-        ends = dict(
-            zip(
-                land.sequenced[:, 0][land.sequenced[:, 2] == 1] // APART,
-                land.sequenced[:, 1][land.sequenced[:, 2] == 1],
-                strict=True,
-            )
-        )
+        ends = {first // APART: beyond for first, beyond, is_whole in land.sequenced if is_whole}
         for number, last in repeats.groupby(repeats["first"] // APART)["beyond"].max().items():
             if last > ends.get(number, last):
                 raise InputError(
-                    f"A repeat ends at {last % APART:,} on {land.chromosomes.names[number]}, "
-                    f"which has only {ends[number] % APART:,} bases. {_REMEDY}"
+                    f"A repeat ends at {last % APART:,} on {names[number]}, which "
+                    f"has only {ends[number] % APART:,} bases. {_REMEDY}"
                 )
-    blocks, counts = np.unique(keys[np.isin(keys // APART, shared)] // (_BIN * _SPAN // 4), return_counts=True)
+    size = _BIN * _SPAN // 4
+    blocks, counts = np.unique(keys[np.isin(keys // APART, shared)] // size, return_counts=True)
     for block in blocks[np.argsort(-counts, kind="stable")[:3]]:
-        first = int((block - 1.5) * (_BIN * _SPAN // 4))
-        near = land.every_repeat[land.every_repeat["first"].between(first, first + _BIN * _SPAN)]
-        sizes = np.clip((near["beyond"] - near["first"]).to_numpy() // 50, 1, 200)
-        covered = (
-            np.repeat(near["first"].to_numpy() - 50 * (np.cumsum(sizes) - sizes), sizes)
-            + 50 * np.arange(sizes.sum())
-            + 25
-        )
-        alu = covered[np.repeat((near["family"] == "Alu").to_numpy(), sizes)]
-        covered = covered[np.repeat(near["family"].isin({"Alu", "L1", *land.families}).to_numpy(), sizes)]
-        for what, annotation, marks, sign in (
-            ("repeats", alu, land.cpgs, 1),
-            ("repeats", covered, keys, -1),
-            ("genes", land.gene_starts[0], keys, 1),
-        ):
-            if shift := _better_shift(annotation, marks, first, sign):
-                name = land.chromosomes.names[(first + _BIN * _SPAN // 2) // APART]
-                raise InputError(
-                    f"The {what} fit the CpGs of {name} far better when moved by {shift:,} "
-                    f"bases, so they seem to be from another genome build. {_REMEDY}"
-                )
+        _check_annotation(keys, land, int((block - 1.5) * size))  # with the block in the middle

@@ -44,22 +44,18 @@ class Chromosomes:
         for name in distinct:
             if self.numbers.setdefault(plain_chromosome(name), len(self.names)) == len(self.names):
                 self.names.append(str(name))
-        return np.asarray(
-            APART * np.array([self.numbers[plain_chromosome(name)] for name in distinct], np.int64)[codes]
-            + np.asarray(positions, np.int64)
-        )
+        numbers = np.array([self.numbers[plain_chromosome(name)] for name in distinct], np.int64)
+        return np.asarray(APART * numbers[codes] + np.asarray(positions, np.int64))
 
     def places(self, keys: Array) -> pd.DataFrame:
         return pd.DataFrame({"chrom": np.array(self.names, object)[keys // APART], "start": keys % APART})
 
-
+# %% ../../nbs/4_methylation/01_landscape.ipynb #35bbfd1b
 def is_among(keys: Array, listed: Array) -> Array:
     """Which keys are in a sorted list."""
-    return (
-        np.asarray(listed[np.minimum(np.searchsorted(listed, keys), len(listed) - 1)] == keys)
-        if len(listed)
-        else np.zeros(len(keys), bool)
-    )
+    if not len(listed):
+        return np.zeros(len(keys), bool)
+    return np.asarray(listed[np.minimum(np.searchsorted(listed, keys), len(listed) - 1)] == keys)
 
 
 def count_near(keys: Array, listed: Array, reach: int) -> Array:
@@ -68,6 +64,7 @@ def count_near(keys: Array, listed: Array, reach: int) -> Array:
 
 
 def sorted_once(keys: Array) -> Array:
+    """The distinct keys. Sorts its argument in place, to spare a copy of a whole genome's."""
     keys.sort(kind="stable")
     return keys[np.diff(keys, prepend=-1) > 0]
 
@@ -102,11 +99,12 @@ def _scan(genome: Any) -> dict[str, Array]:
         "positions": positions,
     }
 
-
+# %% ../../nbs/4_methylation/01_landscape.ipynb #58474f5d
 def _in_genome(genome: Any, chromosomes: Chromosomes) -> tuple[Array, Array]:
     """The keys of a genome's CpGs, and the first and last key of each record."""
     if is_build(genome):
-        if not (kept := (two_bit := from_ucsc(genome, f"bigZips/{genome}.2bit")).with_suffix(".cpgs.npz")).exists():
+        two_bit = from_ucsc(genome, f"bigZips/{genome}.2bit")
+        if not (kept := two_bit.with_suffix(".cpgs.npz")).exists():
             with replacing(kept) as draft:
                 np.savez(draft, allow_pickle=False, **_scan(two_bit))
         found = dict(np.load(kept))
@@ -114,9 +112,8 @@ def _in_genome(genome: Any, chromosomes: Chromosomes) -> tuple[Array, Array]:
         found = _scan(genome)
     parts = [re.fullmatch(r"(.+):([\d,]+)-[\d,]+", name) for name in found["names"]]
     names = [part[1] if part else str(name) for part, name in zip(parts, found["names"], strict=True)]
-    firsts = chromosomes.keys(
-        np.array(names, object), [max(int(part[2].replace(",", "")) - 1, 0) if part else 0 for part in parts]
-    )
+    offsets = [max(int(part[2].replace(",", "")) - 1, 0) if part else 0 for part in parts]
+    firsts = chromosomes.keys(np.array(names, object), offsets)
     spans = np.column_stack([firsts, firsts + found["lengths"], [part is None for part in parts]])
     return np.repeat(firsts, found["counts"]) + found["positions"], spans[np.argsort(firsts)]
 
@@ -125,7 +122,19 @@ def _is_genome(given: Any) -> bool:
     if not is_path(given):
         return not isinstance(given, pd.DataFrame)
     with unpacked(given) as file:
-        return is_fasta(head := file.read(1 << 12)) or b"\x41\x27\x43" in head[:4] or b"\x43\x27\x41" in head[:4]
+        head = file.read(1 << 12)
+    is_two_bit = b"\x41\x27\x43" in head[:4] or b"\x43\x27\x41" in head[:4]  # its signature, in either byte order
+    return is_fasta(head) or is_two_bit
+
+
+def _listed(cpgs: Any, chromosomes: Chromosomes) -> Array:
+    """The keys of the CpGs in a BED file or a table."""
+    listed = read_bed(cpgs, 3) if is_path(cpgs) else cpgs
+    require_columns(listed, ["chrom", "start"], "The CpGs")
+    if listed["start"].isna().any():
+        raise InputError("A CpG has no start. Fill it in, or remove the row.")
+    keys = sorted_once(chromosomes.keys(listed["chrom"], listed["start"]))
+    return keys[np.diff(keys, prepend=-2) > 1]  # a list of both strands has each G too
 
 # %% ../../nbs/4_methylation/01_landscape.ipynb #0e5b9f58
 REGIONS = ["coding_gene", "noncoding_gene", "upstream", "utr_5", "cds", "exon", "utr_3"]
@@ -140,11 +149,9 @@ def _gene_regions(exons: pd.DataFrame, chromosomes: Chromosomes) -> tuple[dict[s
         base + exons[name].to_numpy(np.int64)
         for name in ("start", "end", "first", "beyond", "thick_start", "thick_end")
     )
-    minus, coding, once = (
-        (exons["strand"] == "-").to_numpy(),
-        thick_end > thick_start,
-        ~exons["transcript"].duplicated().to_numpy(),
-    )
+    minus, coding = (exons["strand"] == "-").to_numpy(), thick_end > thick_start
+    once = ~exons["transcript"].duplicated().to_numpy()  # one row for each transcript
+    # The parts of each exon to the left and to the right of the coding sequence.
     left, right = np.array([start, np.minimum(end, thick_start)]), np.array([np.maximum(start, thick_end), end])
     spans = {
         "coding_gene": np.array([first, beyond])[:, once & coding],
@@ -223,7 +230,7 @@ class Landscape:
         }
         return pd.DataFrame(columns).join(self.overlaps(first, beyond)).astype(np.float32)
 
-
+# %% ../../nbs/4_methylation/01_landscape.ipynb #83a35ad2
 def _chosen(repeats: pd.DataFrame, families: Any) -> pd.DataFrame:
     """The repeats of some families. A name that is no family picks those whose own names begin with
     it, as `AluY` does.
@@ -245,7 +252,7 @@ def _chosen(repeats: pd.DataFrame, families: Any) -> pd.DataFrame:
         chosen.append(repeats["family"].isin(kinds["family"][found]) & repeats["name"].isin(kinds["name"][found]))
     return repeats[np.any(chosen, axis=0)]
 
-
+# %% ../../nbs/4_methylation/01_landscape.ipynb #04762209
 def read_landscape(
     repeats: Any = None, genes: Any = None, cpgs: Any = None, genome: Any = None, families: Any = None
 ) -> Landscape:
@@ -271,18 +278,14 @@ def read_landscape(
     if cpgs is None or _is_genome(cpgs):
         keys, sequenced = _in_genome(genome if cpgs is None else cpgs, chromosomes)
     else:
-        listed = read_bed(cpgs, 3) if is_path(cpgs) else cpgs
-        require_columns(listed, ["chrom", "start"], "The CpGs")
-        if listed["start"].isna().any():
-            raise InputError("A CpG has no start. Fill it in, or remove the row.")
-        keys = sorted_once(chromosomes.keys(listed["chrom"], listed["start"]))
-        keys = keys[np.diff(keys, prepend=-2) > 1]  # a list of both strands has each G too
-    no_genes = pd.DataFrame({"chrom": [], "start": [], "end": []})
+        keys = _listed(cpgs, chromosomes)
+    chosen = _chosen(every, families)
+    exons = read_genes(pd.DataFrame({"chrom": [], "start": [], "end": []}) if genes is None else genes)
     return Landscape(
         chromosomes,
-        _chosen(every, families),
+        chosen,
         every[["first", "beyond", "family"]],
         sorted_once(keys),
         sequenced,
-        *_gene_regions(read_genes(no_genes if genes is None else genes), chromosomes),
+        *_gene_regions(exons, chromosomes),
     )

@@ -30,13 +30,11 @@ class Gaps(NamedTuple):
 
     def within(self, profiled: Array, window: int) -> Array:
         """How many neighbours each site has within the window."""
-        before, after = (
-            self.first - np.searchsorted(profiled, self.keys - window),
-            np.searchsorted(profiled, self.keys + window, "right") - self.beyond,
-        )
+        before = self.first - np.searchsorted(profiled, self.keys - window)
+        after = np.searchsorted(profiled, self.keys + window, "right") - self.beyond
         return np.asarray(np.maximum(before, 0) + np.maximum(after, 0))
 
-
+# %% ../../nbs/4_methylation/04_neighbours.ipynb #9ef702a0
 @kernel
 def nearest(gaps: Gaps, profiled: Array, count: int) -> tuple[Array, Array]:
     """The indices and distances of each site's nearest neighbours. One that does not exist is `FAR` away."""
@@ -44,15 +42,13 @@ def nearest(gaps: Gaps, profiled: Array, count: int) -> tuple[Array, Array]:
     for site, key in enumerate(gaps.keys):
         left, right = gaps.first[site] - 1, gaps.beyond[site]
         for k in range(count):
-            before, after = (
-                min(key - profiled[left], FAR) if left >= 0 else FAR,
-                min(profiled[right] - key, FAR) if right < len(profiled) else FAR,
-            )
+            before = min(key - profiled[left], FAR) if left >= 0 else FAR
+            after = min(profiled[right] - key, FAR) if right < len(profiled) else FAR
             indices[site, k], distances[site, k] = (max(left, 0), before) if before <= after else (right, after)
             left, right = left - (before <= after), right + (before > after)
     return indices, distances
 
-# %% ../../nbs/4_methylation/04_neighbours.ipynb #9ef702a0
+# %% ../../nbs/4_methylation/04_neighbours.ipynb #284103eb
 @kernel
 def _running_sums(fading: Array, values: Array) -> tuple[Array, Array]:
     """Row k + 1 of the first sums the CpGs up to k, and row k of the second those from k on."""
@@ -72,11 +68,12 @@ class Fading:
     """Weighted sums over the neighbours of some sites, at one scale."""
 
     def __init__(self, gaps: Gaps, profiled: Array, scale: float) -> None:
-        padded, self.gaps = np.r_[-(FAR << 8), profiled, profiled.max(initial=0) + (FAR << 20)], gaps
-        steps = np.diff(padded), gaps.keys - padded[gaps.first], padded[gaps.beyond + 1] - gaps.keys
-        self.between, self.left, self.right = (
-            np.where(step < 30 * scale, np.exp(-np.abs(step) / scale), 0).astype(np.float32) for step in steps
-        )
+        def faded(distances: Array) -> Array:
+            return np.where(distances < 30 * scale, np.exp(-np.abs(distances) / scale), 0).astype(np.float32)
+
+        padded = np.r_[-(FAR << 8), profiled, profiled.max(initial=0) + (FAR << 20)]  # a CpG out of reach at each end
+        self.gaps, self.between = gaps, faded(np.diff(padded))
+        self.left, self.right = faded(gaps.keys - padded[gaps.first]), faded(padded[gaps.beyond + 1] - gaps.keys)
 
     def sums(self, values: Array) -> Array:
         """A row for each site, from `values` with a row for each profiled CpG."""

@@ -35,7 +35,7 @@ class Profile(NamedTuple):
 def as_list(given: Any) -> list[Any]:
     return [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
 
-
+# %% ../../nbs/4_methylation/02_profiles.ipynb #a8dea62f
 def _merged(keys: Array, betas: Array, weights: Array | None = None) -> tuple[Array, Array]:
     """Sorted, with the rows of one place averaged."""
     order = np.argsort(keys, kind="stable")
@@ -67,32 +67,28 @@ def _from_matrix(given: Any, positions: pd.DataFrame | None, land: Landscape, sc
         rows[lost] = plain[~plain.index.duplicated()].reindex(
             table.index[lost].str.replace(_SUFFIX, "", regex=True), fill_value=-1
         )
-    if not (kept := (rows >= 0) & ~(not_cpg := np.asarray(table.index.str.match(r"ch\.|rs\d|nv-")))).any():
+    not_cpg = np.asarray(table.index.str.match(r"ch\.|rs\d|nv-"))
+    kept = (rows >= 0) & ~not_cpg
+    if not kept.any():
         raise InputError(
             f"{source}: none of its ids, such as {table.index[0]!r}, has a position; the positions' "
             f"first is {next(iter(positions.index), None)!r}. Give those of this array."
         )
     betas, scale = as_betas(table.to_numpy()[kept], scale, source, table.columns)
     keys, betas = _merged(land.chromosomes.keys(positions["chrom"], positions["start"])[rows[kept]], betas)
+    unplaced = table.index[~kept & ~not_cpg]
     facts = {
         "rows": len(table),
         "not_cpg": not_cpg.sum(),
-        "without_position": (~kept & ~not_cpg).sum(),
+        "without_position": len(unplaced),
         "merged": kept.sum() - len(keys),
+        "scale": scale,
+        "ignored_columns": table.attrs["ignored"],
+        "first_without_position": next(iter(unplaced), None),
     }
-    return Profile(
-        keys,
-        betas,
-        table.columns,
-        facts
-        | {
-            "scale": scale,
-            "ignored_columns": table.attrs["ignored"],
-            "first_without_position": next(iter(table.index[~kept & ~not_cpg]), None),
-        },
-    )
+    return Profile(keys, betas, table.columns, facts)
 
-
+# %% ../../nbs/4_methylation/02_profiles.ipynb #11769b00
 def _in_this_build(given: Any, land: Landscape) -> pd.DataFrame:
     """A manifest's positions; its second set, for hg38, if that falls on more CpGs."""
 
@@ -113,14 +109,20 @@ def _positions(given: Any, land: Landscape) -> pd.DataFrame | None:
         )
     return table[~table.index.duplicated()]
 
+# %% ../../nbs/4_methylation/02_profiles.ipynb #bc78bd6b
+def _on_the_c(keys: Array, cpgs: Array) -> Array:
+    """A track's keys, each moved to the C of its CpG."""
+    some = keys[:: len(keys) // 100_000 + 1]
+    on_c, on_g, after_g = (is_among(some - shift, cpgs).mean() for shift in range(3))
+    counts_from_one = on_g > 0.2 and (after_g > 2 * on_c or on_g > 5 * on_c)
+    keys = keys - int(counts_from_one)
+    second_of_unknown_pair = np.isin(keys - 1, keys) & ~is_among(keys, cpgs)
+    return np.asarray(keys - (is_among(keys - 1, cpgs) | second_of_unknown_pair))
+
 # %% ../../nbs/4_methylation/02_profiles.ipynb #074f4068
 def _from_track(path: Any, land: Landscape, scale: str, min_reads: int) -> Profile:
     table = read_track(path, scale)
-    keys, some = land.chromosomes.keys(table["chrom"], table["start"]), slice(None, None, len(table) // 100_000 + 1)
-    on_c, on_g, after_g = (is_among(keys[some] - shift, land.cpgs).mean() for shift in range(3))
-    keys -= int(on_g > 0.2 and (after_g > 2 * on_c or on_g > 5 * on_c))
-    follows = np.isin(keys - 1, keys) & ~is_among(keys, land.cpgs)
-    keys -= is_among(keys - 1, land.cpgs) | follows
+    keys = _on_the_c(land.chromosomes.keys(table["chrom"], table["start"]), land.cpgs)
     reads = table["reads"].fillna(max(min_reads, 1)).to_numpy()
     merged, betas = _merged(keys, table[["beta"]].to_numpy(np.float32), reads)
     is_shallow = np.bincount(np.searchsorted(merged, keys), reads) < min_reads
@@ -132,7 +134,21 @@ def _from_track(path: Any, land: Landscape, scale: str, min_reads: int) -> Profi
         {"rows": len(table), "merged": len(table) - len(merged), "too_few_reads": is_shallow.sum()},
     )
 
+# %% ../../nbs/4_methylation/02_profiles.ipynb #32a50ab9
+def _joined(parts: list[Profile]) -> Profile:
+    keys = np.unique(np.concatenate([part.keys for part in parts]))
+    samples = parts[0].samples.append([part.samples for part in parts[1:]])
+    betas, first = np.full((len(keys), len(samples)), np.nan, np.float32), 0
+    for part in parts:
+        betas[np.searchsorted(keys, part.keys), first : first + len(part.samples)] = part.betas
+        first += len(part.samples)
+    facts = {name: value for part in parts for name, value in part.facts.items()}
+    for name, value in facts.items():
+        if isinstance(value, int | np.integer):  # counts are added up
+            facts[name] = sum(part.facts.get(name, 0) for part in parts)
+    return Profile(keys, betas, samples, facts)
 
+# %% ../../nbs/4_methylation/02_profiles.ipynb #27e3be45
 def read_profile(given: Any, positions: Any, land: Landscape, *, scale: str = "auto", min_reads: int = 1) -> Profile:
     """Read one or more matrices or tracks, and put their samples side by side."""
     progress("Reading the profile")
@@ -148,20 +164,7 @@ def read_profile(given: Any, positions: Any, land: Landscape, *, scale: str = "a
     ]
     if not parts:
         raise InputError("There is no profile. Give --profile.")
-    keys, betas, samples, facts = parts[0]
-    if len(parts) > 1:
-        keys, samples = (
-            np.unique(np.concatenate([part.keys for part in parts])),
-            samples.append([part.samples for part in parts[1:]]),
-        )
-        betas, first = np.full((len(keys), len(samples)), np.nan, np.float32), 0
-        for part in parts:
-            betas[np.searchsorted(keys, part.keys), first : (first := first + len(part.samples))] = part.betas
-        facts = {
-            name: sum(part.facts.get(name, 0) for part in parts) if isinstance(value, int | np.integer) else value
-            for each in parts
-            for name, value in each.facts.items()
-        }
+    keys, betas, samples, facts = parts[0] if len(parts) == 1 else _joined(parts)
     for name in samples[samples.duplicated()][:1]:
         raise InputError(f"Two samples are named {name!r}. Rename one, or its file.")
     known = np.isfinite(betas)

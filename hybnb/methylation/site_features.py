@@ -12,43 +12,37 @@ from .landscape import FAR, Landscape, count_near
 from .neighbours import Fading, Gaps, nearest
 from ..runtime.kernels import Array
 
-# %% ../../nbs/4_methylation/06_site_features.ipynb #83a866b1
-_SCALES = (100, 300, 1000, 3000, 10_000, 30_000)
-_LOW, _HIGH = 0.3, 0.7
+# %% ../../nbs/4_methylation/06_site_features.ipynb #17decb86
 FAMILY, FROM_5, FROM_3 = range(3)  # the first features; -1 outside repeats
 
 
-def _of_the_place(land: Landscape, keys: Array, repeats: Array) -> list[Array]:
-    first, beyond, minus = (land.repeats[name].to_numpy()[repeats] for name in ("first", "beyond", "strand"))
-    from_5, from_3 = np.where(minus == "-", [beyond - keys, keys - first], [keys - first, beyond - keys])
+def _of_the_repeat(land: Landscape, keys: Array, repeats: Array) -> Array:
+    first, beyond, strand = (land.repeats[name].to_numpy()[repeats] for name in ("first", "beyond", "strand"))
+    from_5, from_3 = np.where(strand == "-", [beyond - keys, keys - first], [keys - first, beyond - keys])
     family, score, length, density = land.described.iloc[:, :4].to_numpy()[repeats].T
+    along, from_an_end = from_5 / np.maximum(length, 1), np.minimum(from_5, from_3)
     per_base = score / np.maximum(length, 1)  # a young copy scores more for each base
-    own = np.where(
-        repeats >= 0,
-        [
-            family,
-            from_5,
-            from_3,
-            score,
-            length,
-            density,
-            from_5 / np.maximum(length, 1),
-            np.minimum(from_5, from_3),
-            per_base,
-        ],
-        -1,
-    )
+    return np.where(repeats >= 0, [family, from_5, from_3, score, length, density, along, from_an_end, per_base], -1)
+
+
+def _of_the_surroundings(land: Landscape, keys: Array) -> list[Array]:
     starts, directions = land.gene_starts if land.gene_starts.size else np.array([[-FAR], [1]])
-    index, distance = (part[:, 0] for part in nearest(Gaps(keys, *[np.searchsorted(starts, keys)] * 2), starts, 1))
-    downstream = distance * np.sign((keys - starts[index]) * directions[index])
-    return [
-        *own,
-        distance,
-        downstream,
-        *land.overlaps(keys, keys + 2).to_numpy().T,
-        count_near(keys, land.cpgs, 30),
-        *(count_near(keys, land.cpgs_outside, reach) for reach in (150, 1000)),
-    ]
+    after = np.searchsorted(starts, keys)
+    gene, to_gene = (part[:, 0] for part in nearest(Gaps(keys, after, after), starts, 1))
+    downstream = to_gene * np.sign((keys - starts[gene]) * directions[gene])
+    regions = land.overlaps(keys, keys + 2).to_numpy().T
+    crowds = [count_near(keys, land.cpgs, 30), *(count_near(keys, land.cpgs_outside, reach) for reach in (150, 1000))]
+    return [to_gene, downstream, *regions, *crowds]
+
+# %% ../../nbs/4_methylation/06_site_features.ipynb #cc62d6d7
+def _of_the_nearest(gaps: Gaps, profiled: Array, betas: Array, in_repeat: Array) -> list[Array]:
+    index, distance = nearest(gaps, profiled, 8)
+    near = np.where(distance < FAR, betas[index], betas.mean())
+    agreement = [near.min(axis=1), near.max(axis=1), near[:, :4].std(axis=1), near[:, :3].max(axis=1)]
+    return [*near.T, *distance.T[[0, 1, 2, 3, 7]], *agreement, in_repeat[index[:, 0]]]
+
+# %% ../../nbs/4_methylation/06_site_features.ipynb #ee29ccfd
+_LOW, _HIGH = 0.3, 0.7  # betas below and above these count as unmethylated and methylated
 
 
 def _each_side(gaps: Gaps, profiled: Array, chosen: Array) -> tuple[Array, Array]:
@@ -59,35 +53,46 @@ def _each_side(gaps: Gaps, profiled: Array, chosen: Array) -> tuple[Array, Array
     return index, np.where([before > 0, after <= among[-1]], np.minimum(np.abs(profiled[index] - gaps.keys), FAR), FAR)
 
 
+def _of_the_sides(gaps: Gaps, profiled: Array, betas: Array) -> list[Array]:
+    index, distance = _each_side(gaps, profiled, np.ones(len(profiled), bool))
+    far_side = 1 - distance.argmin(axis=0)[None]
+    columns = [np.take_along_axis(side, far_side, 0)[0] for side in (betas[index], distance)]
+    for chosen in (betas < _LOW, betas > _HIGH):
+        columns += list(np.sort(_each_side(gaps, profiled, chosen)[1], axis=0))
+    return columns
+
+# %% ../../nbs/4_methylation/06_site_features.ipynb #83a866b1
+_SCALES = (100, 300, 1000, 3000, 10_000, 30_000)
+
+
+def _fading_means(gaps: Gaps, profiled: Array, betas: Array, in_repeat: Array, variation: Array) -> list[Array]:
+    not_low, usual, columns = betas >= _LOW, betas.mean(), []
+    values = np.column_stack(
+        [np.ones(len(betas)), betas, variation, in_repeat, in_repeat * betas, not_low, not_low * betas]
+    )
+    for scale in _SCALES:
+        weight, beta, varying, repeat_weight, repeat_beta, high_weight, high_beta = (
+            Fading(gaps, profiled, scale).sums(values).T
+        )
+        columns += [weight, (beta + 1e-6 * usual) / (weight + 1e-6)]
+        if scale in (300, 3000, 30_000):
+            columns += [
+                (repeat_beta + 0.01 * usual) / (repeat_weight + 0.01),
+                (high_beta + 0.07) / (high_weight + 0.1),
+                varying / (weight + 1e-6),
+            ]
+    return columns
+
+# %% ../../nbs/4_methylation/06_site_features.ipynb #c20bf191
 def site_features(
     land: Landscape, gaps: Gaps, repeats: Array, profiled: Array, betas: Array, in_repeat: Array, variation: Array
 ) -> Array:
     """A row for each site. `betas`, `in_repeat` and their `variation` over the samples describe the `profiled` CpGs."""
-    index, distance = nearest(gaps, profiled, 8)
-    near = np.where(distance < FAR, betas[index], betas.mean())
     columns = [
-        *near.T,
-        *distance.T[[0, 1, 2, 3, 7]],
-        near.min(axis=1),
-        near.max(axis=1),
-        near[:, :4].std(axis=1),
-        near[:, :3].max(axis=1),
-        in_repeat[index[:, 0]],
+        *_of_the_repeat(land, gaps.keys, repeats),
+        *_of_the_surroundings(land, gaps.keys),
+        *_of_the_nearest(gaps, profiled, betas, in_repeat),
+        *_of_the_sides(gaps, profiled, betas),
+        *_fading_means(gaps, profiled, betas, in_repeat, variation),
     ]
-    index, distance = _each_side(gaps, profiled, np.ones(len(profiled), bool))
-    nearer = distance.argmin(axis=0)[None]
-    columns += [np.take_along_axis(side, 1 - nearer, 0)[0] for side in (betas[index], distance)]
-    for chosen in (betas < _LOW, betas > _HIGH):
-        columns += list(np.sort(_each_side(gaps, profiled, chosen)[1], axis=0))
-    high = betas >= _LOW
-    values = np.column_stack([np.ones(len(betas)), betas, variation, in_repeat, in_repeat * betas, high, high * betas])
-    for scale in _SCALES:
-        sums = Fading(gaps, profiled, scale).sums(values).T
-        columns += [sums[0], (sums[1] + 1e-6 * betas.mean()) / (sums[0] + 1e-6)]
-        if scale in (300, 3000, 30_000):
-            columns += [
-                (sums[4] + 0.01 * betas.mean()) / (sums[3] + 0.01),
-                (sums[6] + 0.07) / (sums[5] + 0.1),
-                sums[2] / (sums[0] + 1e-6),
-            ]
-    return np.array([*_of_the_place(land, gaps.keys, repeats), *columns], np.float32).T
+    return np.array(columns, np.float32).T
