@@ -259,3 +259,11 @@ def test_the_default_ranks_a_platform_that_it_has_not_seen(real_data):
         score = quick_terms(encode(probes), fold_energy(probes)) @ fit_default(platforms[:k] + platforms[k + 1 :])
         ours, by_tm = (y[np.argsort(-s)[: len(y) // 10]].mean() for s in (score, melting_temperature(probes)))
         assert ours > max(by_tm, y.mean()) + 0.1
+
+
+def test_a_mask_table_may_be_empty_but_must_have_its_columns():
+    genes = {"gene": "".join(np.random.default_rng(0).choice(list("ACGT"), 600))}
+    nothing = pd.DataFrame({"chrom": ["gene"], "start": 0, "end": 100}).query("start > 0")
+    pd.testing.assert_frame_equal(design_probes(None, genes, mask=nothing), design_probes(None, genes))
+    with pytest.raises(InputError, match="The mask.*chrom"):
+        design_probes(None, genes, mask=nothing.rename(columns={"chrom": "record"}))

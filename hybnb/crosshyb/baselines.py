@@ -38,8 +38,8 @@ def baseline_predictions(features: pd.DataFrame, y: Array, folds: Array) -> dict
 def single_predictors(
     features: pd.DataFrame, names: Sequence[str], y: Array, groups: Array, folds: Array, seed: int
 ) -> pd.DataFrame:
-    """For each predictor that varies: its correlations with the response, and its held-out errors alone. The lesser
-    ranks it.
+    """For each predictor that varies: its correlations with the response, and its held-out errors
+    alone. The lesser ranks it.
     """
     rows = {}
     for name in (name for name in names if features[name].nunique() > 1):

@@ -67,7 +67,7 @@ def pair_groups(pairs: pd.DataFrame, groups: Any = None) -> Array:
         )
     return group_numbers(groups, len(pairs))
 
-
+# %% ../../nbs/4_crosshyb/06_model.ipynb #02db7903
 class CrossHybModel(Model):
     """Predict a response, such as ln intensity, from a table with the columns `probe` and `target`.
 
@@ -79,8 +79,8 @@ class CrossHybModel(Model):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Learn from measured pairs. `groups`, or a `group` column, marks related pairs, which keeps the intervals
-        honest.
+        """Learn from measured pairs. `groups`, or a `group` column, marks related pairs, which
+        keeps the intervals honest.
         """
         pairs = _as_pairs(X)
         y = as_response(y, len(pairs), MIN_ROWS // 3)
@@ -101,8 +101,8 @@ class CrossHybModel(Model):
         return self
 
     def predict_interval(self, X: Any) -> pd.DataFrame:
-        """For each pair: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what lies outside the
-        training data.
+        """For each pair: `predicted`, its 90% interval `low` to `high`, and `unfamiliar`, what lies
+        outside the training data.
         """
         check_is_fitted(self)
         pairs = _as_pairs(X)
@@ -114,14 +114,14 @@ class CrossHybModel(Model):
         return table.assign(unfamiliar=self.unfamiliar(features[_WATCHED]))
 
     def unfamiliar(self, predictors: pd.DataFrame) -> list[str]:
-        """For each row of some of the twelve predictors: those that lie over a tenth beyond what the model has seen, in
-        words.
+        """For each row of some of the twelve predictors: those that lie over a tenth beyond what
+        the model has seen, in words.
         """
         return outside_ranges(self.ranges_, predictors, PREDICTORS)
 
     def to_intensity(self, response: Any) -> Any:
-        """Predictions as intensities. The response is taken to be ln intensity, unless a report fitted the model on
-        another scale.
+        """Predictions as intensities. The response is taken to be ln intensity, unless a report
+        fitted the model on another scale.
         """
         check_is_fitted(self)
         return as_intensity(response, self.summary_["transform"])

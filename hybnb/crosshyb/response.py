@@ -63,7 +63,21 @@ def target_names(pairs: pd.DataFrame) -> pd.Series:
     by_line = "of line " + pairs.index.to_series().groupby(pairs["target"]).transform("first").astype(str)
     return pairs["target_id"].where(pairs["target_id"] != "", by_line) if "target_id" in pairs else by_line
 
+# %% ../../nbs/4_crosshyb/02_response.ipynb #f23fe7ed
+def _faults(raw: pd.DataFrame, dead: pd.Series, lowest: float, highest: float, transform: str) -> pd.DataFrame:
+    """For each reading, why it cannot be used; empty if it can."""
+    reasons = pd.DataFrame("", raw.index, raw.columns, object)
+    for affected, reason in [
+        (raw < lowest, f"below the dynamic range ({lowest:g})"),
+        (raw >= highest, f"saturated (at or above {highest:g})"),
+        (dropouts(raw) & (transform != "none"), "lost: zero or less beside bright replicates, or far below zero"),
+        (raw.notna() & dead, "the replicate shows no signal"),
+        (raw.isna(), "missing"),
+    ]:
+        reasons[affected] = reason
+    return reasons
 
+# %% ../../nbs/4_crosshyb/02_response.ipynb #4dc89504
 def prepare_response(
     pairs: pd.DataFrame,
     features: pd.DataFrame,
@@ -86,15 +100,7 @@ def prepare_response(
         raise InputError(
             f"The dynamic range from {lowest:g} to {highest:g} is empty. Check --min-intensity and --max-intensity."
         )
-    reasons = pd.DataFrame("", raw.index, raw.columns, object)
-    for affected, reason in [
-        (raw < lowest, f"below the dynamic range ({lowest:g})"),
-        (raw >= highest, f"saturated (at or above {highest:g})"),
-        (dropouts(raw) & (transform != "none"), "lost: zero or less beside bright replicates, or far below zero"),
-        (raw.notna() & dead, "the replicate shows no signal"),
-        (raw.isna(), "missing"),
-    ]:
-        reasons[affected] = reason
+    reasons = _faults(raw, dead, lowest, highest, transform)
     scaled, raised, glog = _on_scale(raw.where(reasons == ""), transform)
     saturated_as_bright = scaled.mask((raw >= highest), scaled.max().max())
     targets = target_shortfalls(saturated_as_bright, names, features["sw_score"], features["target_gc"])

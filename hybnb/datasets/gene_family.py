@@ -35,8 +35,8 @@ PLANTED = ("longest_match", "target_gc")
 
 
 def simulate_gene_family(genes: int = 31, *, failed: int | None = 17, seed: int = 0) -> pd.DataFrame:
-    """A simulated table of pairs: every gene with every probe, in triplicate. `failed` numbers the failed target, from
-    1.
+    """A simulated table of pairs: every gene with every probe, in triplicate. `failed` numbers the
+    failed target, from 1.
     """
     if not 2 <= genes <= 400 or not (failed is None or 1 <= failed <= genes):
         raise InputError(f"Give 2 to 400 genes, and a failed target among them or None; got {genes} and {failed}.")

@@ -24,37 +24,35 @@ def _copies(rng: np.random.Generator, piece: Array, element: Array, count: int, 
     copies = element[rng.integers(0, len(element) - length + 1, (count, 1)) + np.arange(length)]
     aged = rng.random(copies.shape, np.float32) < rng.uniform(0.2, 1.8, (count, 1)) * divergence
     copies = (copies + aged * rng.integers(1, 4, copies.shape, np.uint8)) % 4
-    copies[::2] = 3 - copies[::2, ::-1]
-    piece[rng.integers(0, len(piece) - length, (count, 1)) + np.arange(length)] = copies + 4
+    copies[::2] = 3 - copies[::2, ::-1]  # every other one on the other strand
+    piece[rng.integers(0, len(piece) - length, (count, 1)) + np.arange(length)] = copies + 4  # in lower case
 
-
+# %% ../../nbs/5_datasets/02_genome.ipynb #8455c194
 def _piece(rng: np.random.Generator, size: int, short: Array, long: Array) -> Array:
     piece = rng.integers(0, 4, size, np.uint8)
-    _copies(rng, piece, piece[:2000].copy(), 1, 2000, 0.03)
-    _copies(rng, piece, long, size // 10_000, 1000, 0.15)
-    _copies(rng, piece, short, size // 3000, 300, 0.1)
-    _copies(rng, piece, np.resize(np.array([1, 0], np.uint8), 42), size // 20_000, 40, 0.02)
-    piece[-(size // 200) :] = 8
+    _copies(rng, piece, piece[:2000].copy(), 1, 2000, 0.03)  # a recent duplication
+    _copies(rng, piece, long, size // 10_000, 1000, 0.15)  # like LINE-1
+    _copies(rng, piece, short, size // 3000, 300, 0.1)  # like Alu
+    _copies(rng, piece, np.resize(np.array([1, 0], np.uint8), 42), size // 20_000, 40, 0.02)  # CACACA
+    piece[-(size // 200) :] = len(_LETTERS) - 1  # N
     return np.asarray(_LETTERS[piece])
 
-
+# %% ../../nbs/5_datasets/02_genome.ipynb #6e0054f8
 def simulate_genome(path: PathLike, bases: int, probes: int = 100, length: int = 50, seed: int = 0) -> pd.Series:
-    """Write a simulated FASTA genome of about `bases` bases. Give probes from random places in it, named
-    `probe_N:record:start`.
+    """Write a simulated FASTA genome of about `bases` bases. Give probes from random places in it,
+    named `probe_N:record:start`.
     """
     rng = np.random.default_rng(seed)
-    short, long, size = (
-        rng.integers(0, 4, 300, np.uint8),
-        rng.integers(0, 4, 6000, np.uint8),
-        min(max(bases // _LINE, 50) * _LINE, _PIECE),
-    )
+    short, long = rng.integers(0, 4, 300, np.uint8), rng.integers(0, 4, 6000, np.uint8)
+    size = min(max(bases // _LINE, 50) * _LINE, _PIECE)
     pieces = max(round(bases / size), 1)
     drawn: dict[str, str] = {}
     with replacing(path) as draft, Path(draft).open("wb") as file:
         for k, count in enumerate(rng.multinomial(probes, np.ones(pieces) / pieces)):
             record, offset = divmod(k * size, _RECORD)
             letters = _piece(rng, size, short, long)
-            file.write(f">chr{record + 1} simulated\n".encode() * (offset == 0))
+            if offset == 0:
+                file.write(f">chr{record + 1} simulated\n".encode())
             file.write(np.insert(letters.reshape(-1, _LINE), _LINE, ord("\n"), axis=1).tobytes())
             for start in np.sort(rng.integers(0, size - size // 200 - length, count)):
                 drawn[f"probe_{len(drawn) + 1}:chr{record + 1}:{offset + start}"] = (
@@ -74,6 +72,6 @@ def with_mismatches(rng: np.random.Generator, probe: str, count: int) -> str:
 def with_gap(rng: np.random.Generator, sequence: str) -> str:
     """The sequence with one to three bases put in or taken out, at least 8 from either end."""
     at, size = rng.integers(8, len(sequence) - 8), rng.integers(1, 4)
-    return sequence[:at] + (
-        "".join(rng.choice(list("ACGT"), size)) + sequence[at:] if rng.random() < 0.5 else sequence[at + size :]
-    )
+    if rng.random() < 0.5:
+        return sequence[:at] + "".join(rng.choice(list("ACGT"), size)) + sequence[at:]
+    return sequence[:at] + sequence[at + size :]

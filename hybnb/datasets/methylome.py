@@ -28,8 +28,27 @@ class Methylome(NamedTuple):
     inputs: dict[str, Any]  # tables to give to `predict_methylation`
     truth: pd.DataFrame  # what the array would read at each CpG, by its start; of the first three samples
 
+# %% ../../nbs/5_datasets/06_methylome.ipynb #ad3e024c
+def _bed(first: Array, beyond: Array, **columns: Any) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"chrom": pd.Categorical(["chr1"]).repeat(len(first)), "start": first, "end": beyond, **columns}
+    )
 
+
+def _layout(rng: np.random.Generator, bases: int) -> tuple[Array, pd.DataFrame, Array]:
+    """The middles of the islands, the repeats, and the CpGs."""
+    islands = np.sort(rng.integers(2000, bases - 9000, bases // 20_000 + 2))
+    starts = np.arange(1, bases // 1500) * 1500 + rng.integers(0, 500, bases // 1500 - 1)
+    is_alu = rng.random(len(starts)) < 0.6
+    ends = starts + np.where(is_alu, 300, rng.integers(200, 900, len(starts)))
+    strewn = rng.integers(0, bases - 2, bases // 125)
+    crowded = (islands[:, None] + rng.normal(0, 300, (len(islands), 27))).astype(int).ravel()
+    cpgs = np.unique(np.r_[strewn, crowded] // 2 * 2)  # at even places, so that none overlap
+    return islands, _bed(starts, ends, name=np.where(is_alu, "AluSx", "L1PA4")), cpgs
+
+# %% ../../nbs/5_datasets/06_methylome.ipynb #14df2c82
 def _drift(rng: np.random.Generator, at: Array, bases: int, scale: int) -> Array:
+    """A random curve that turns every `scale` bases."""
     return np.asarray(np.interp(at, np.arange(bases // scale + 2) * scale, rng.normal(size=bases // scale + 2)))
 
 
@@ -40,25 +59,11 @@ def simulate_methylome(
     are on the array.
     """
     rng = np.random.default_rng(seed)
-    islands, starts = (
-        np.sort(rng.integers(2000, bases - 9000, bases // 20_000 + 2)),
-        np.arange(1, bases // 1500) * 1500 + rng.integers(0, 500, bases // 1500 - 1),
-    )
-    is_alu = rng.random(len(starts)) < 0.6
-    ends = starts + np.where(is_alu, 300, rng.integers(200, 900, len(starts)))
-    cpgs = np.unique(
-        np.r_[
-            rng.integers(0, bases - 2, bases // 125),
-            (islands[:, None] + rng.normal(0, 300, (len(islands), 27))).astype(int).ravel(),
-        ]
-        // 2
-        * 2
-    )
+    islands, repeats, cpgs = _layout(rng, bases)
+    starts, ends = repeats["start"].to_numpy(), repeats["end"].to_numpy()
     after = np.searchsorted(islands, cpgs).clip(1, len(islands) - 1)
-    to_island, in_repeat = (
-        np.minimum(np.abs(islands[after] - cpgs), np.abs(cpgs - islands[after - 1])),
-        np.searchsorted(starts, cpgs, "right") > np.searchsorted(ends, cpgs, "right"),
-    )
+    to_island = np.minimum(np.abs(islands[after] - cpgs), np.abs(cpgs - islands[after - 1]))
+    in_repeat = np.searchsorted(starts, cpgs, "right") > np.searchsorted(ends, cpgs, "right")
     level = (
         1
         + 0.5 * in_repeat
@@ -70,15 +75,8 @@ def simulate_methylome(
     on_array = np.sort(np.argsort(rng.exponential(size=len(cpgs)) / favour)[: probes or len(cpgs) // 3])
 
     def read(rows: Any) -> Array:
-        return np.asarray(
-            expit(
-                level[rows]
-                + rng.normal(0, 0.2)
-                + 0.5 * _drift(rng, cpgs[rows], bases, 4000)
-                + rng.normal(0, 0.2, len(level[rows]))
-            ),
-            np.float32,
-        ).round(4)
+        own_level = level[rows] + rng.normal(0, 0.2) + 0.5 * _drift(rng, cpgs[rows], bases, 4000)
+        return np.asarray(expit(own_level + rng.normal(0, 0.2, len(own_level))), np.float32).round(4)
 
     names, ids = (
         [f"sample_{k + 1}" for k in range(samples)],
@@ -87,22 +85,15 @@ def simulate_methylome(
     truth = np.array([read(slice(None)) for _ in range(min(samples, 3))]).T
     profile = np.column_stack([truth[on_array], *(read(on_array) for _ in range(samples - 3))])
 
-    def bed(first: Array, beyond: Array, **columns: Any) -> pd.DataFrame:
-        return pd.DataFrame(
-            {"chrom": pd.Categorical(["chr1"]).repeat(len(first)), "start": first, "end": beyond, **columns}
-        )
-
     inputs = {
         "profile": pd.DataFrame(profile, ids, names),
-        "positions": bed(cpgs[on_array], cpgs[on_array] + 2, id=ids),
-        "repeats": bed(
-            starts,
-            ends,
-            name=np.where(is_alu, "AluSx", "L1PA4"),
-            score=(ends - starts) * rng.integers(4, 9, len(starts)),
-            strand=rng.choice(["+", "-"], len(starts)),
+        "positions": _bed(cpgs[on_array], cpgs[on_array] + 2, id=ids),
+        "repeats": repeats.assign(
+            score=(ends - starts) * rng.integers(4, 9, len(starts)), strand=rng.choice(["+", "-"], len(starts))
         ),
-        "genes": bed(islands, islands + 8000, name=[f"gene_{k + 1}" for k in range(len(islands))], score=0, strand="+"),
-        "cpgs": bed(cpgs, cpgs + 2),
+        "genes": _bed(
+            islands, islands + 8000, name=[f"gene_{k + 1}" for k in range(len(islands))], score=0, strand="+"
+        ),
+        "cpgs": _bed(cpgs, cpgs + 2),
     }
     return Methylome(inputs, pd.DataFrame(truth, cpgs, names[:3]))

@@ -24,7 +24,7 @@ class Mixtures(NamedTuple):
     intensities: pd.DataFrame  # id, then a column for each sample
     truth: pd.DataFrame  # abundance by gene and sample
 
-
+# %% ../../nbs/5_datasets/04_mixtures.ipynb #433ff580
 def _shares(rng: np.random.Generator, scores: Array, measured: pd.DataFrame | None) -> Array:
     if measured is None:
         return np.asarray(
@@ -36,7 +36,7 @@ def _shares(rng: np.random.Generator, scores: Array, measured: pd.DataFrame | No
     )
     return np.asarray(rows["share"].to_numpy()[np.clip(nearby, 0, len(rows) - 1)])
 
-
+# %% ../../nbs/5_datasets/04_mixtures.ipynb #3caeb158
 def simulate_signals(
     genes: pd.Series,
     probes: pd.DataFrame,
@@ -68,7 +68,7 @@ def simulate_signals(
     intensities = pd.DataFrame(signal.round(2), pd.Index(probes["id"]), names).reset_index().assign(simulated="yes")
     return Mixtures(genes, probes, intensities, pd.DataFrame(truth, genes.index, names))
 
-
+# %% ../../nbs/5_datasets/04_mixtures.ipynb #7dfc1332
 def simulate_families(
     families: int, size: int, length: int = 600, divergence: tuple[float, float] = (0.02, 0.08), seed: int = 0
 ) -> pd.Series:

@@ -13,6 +13,13 @@ import pandas as pd
 from scipy.special import expit
 
 from ..io.sequences import reverse_complement
+from ..runtime.kernels import Array
+
+# %% ../../nbs/5_datasets/07_motifs.ipynb #58b2b203
+def _site(rng: np.random.Generator, motif: Array, changed: float) -> str:
+    codes = np.where(rng.random(len(motif)) < changed, rng.integers(0, 4, len(motif)), motif)
+    site = "".join("ACGT"[base] for base in codes[rng.integers(3) : len(motif) - rng.integers(3)])
+    return site if rng.random() < 0.5 else reverse_complement(site)
 
 # %% ../../nbs/5_datasets/07_motifs.ipynb #e583917f
 class MotifSets(NamedTuple):
@@ -30,13 +37,7 @@ def simulate_motif_sets(count: int = 30, seed: int = 0) -> MotifSets:
         for name in (f"{dataset}|seq_{k}" for k in range(rng.integers(8, 18))):
             text = "".join(rng.choice(list("ACGT"), length))
             if rng.random() < 0.85:
-                site = "".join(
-                    "ACGT"[base]
-                    for base in np.where(rng.random(14) < changed, rng.integers(0, 4, 14), motif)[
-                        rng.integers(3) : 14 - rng.integers(3)
-                    ]
-                )
-                site, start = site if rng.random() < 0.5 else reverse_complement(site), int(rng.integers(length - 14))
+                site, start = _site(rng, motif, changed), int(rng.integers(length - 14))
                 text = text[:start] + site + text[start + len(site) :]
                 sites.append((dataset, name, start, start + len(site), site))
                 guesses = {

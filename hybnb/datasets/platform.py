@@ -22,7 +22,7 @@ def planted_weights(steps: int) -> Array:
     """The weight of each step, from the tethered end."""
     return np.asarray(0.3 + 1.4 * np.minimum(np.arange(steps) / 48, 1))
 
-
+# %% ../../nbs/5_datasets/03_platform.ipynb #df22bc94
 def simulate_platform(probes: Sequences, seed: int = 0) -> pd.DataFrame:
     """A simulated table for `hybnb ppbe`: three replicates and a two-channel ratio for each probe."""
     sequences, rng = as_sequences(probes, "probe"), np.random.default_rng(seed)

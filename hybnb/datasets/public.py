@@ -49,7 +49,7 @@ _FILES = {  # where each is, and its SHA-256
     "chrI.fa": (_STARR, "35bf7c3113917a8b2e69b568f54392deea57a5075215801cebc08e9b6fb92b91"),
 }
 
-
+# %% ../../nbs/5_datasets/08_public.ipynb #1654f049
 def _public_files(names: list[str], source: Any) -> list[Path]:
     """The checked files, from a local folder or else the cache."""
     folder = Path(source).expanduser() if source else cache_folder() / "public"
@@ -101,7 +101,7 @@ def _ecoli_probes(probes: Path, control: Path, treatment: Path, dh10b: Path) -> 
     once = _perfect(table, dh10b).drop_duplicates("probe", keep=False).set_index("probe")["start"]
     return _in_blocks(table.join(once, how="inner"), "start", 20_000)
 
-
+# %% ../../nbs/5_datasets/08_public.ipynb #a975ee61
 def _best_anywhere(probes: list[str], records: list[str]) -> Any:
     """Each probe's best score in some long sequences, whether it is on the minus strand, and the alignment's last base
     in its record.
@@ -120,7 +120,8 @@ def _best_anywhere(probes: list[str], records: list[str]) -> Any:
                 np.tile(np.arange(len(starts)), 2),
             )
         )
-        minus, k = divmod(top := int(ends[:, 0].argmax()), len(starts))
+        top = int(ends[:, 0].argmax())
+        minus, k = divmod(top, len(starts))
         return ends[top, 0], minus, starts[k] - text.starts[owner[k]] + ends[top, 2] - 1
 
     return np.array(thread_map(best, range(len(probes)), "Aligning with the whole genome")).T
@@ -132,10 +133,8 @@ def _ecoli_pairs(probes: Path, treatment: Path, dh10b: Path, sakai: Path) -> pd.
         columns={"sequence": "probe"}
     )
     (host,), others = read_sequences(dh10b), read_sequences(sakai).tolist()
-    (score, minus, last), rival = (
-        _best_anywhere(table["probe"].tolist(), [host]),
-        _best_anywhere(table["probe"].tolist(), others)[0],
-    )
+    score, minus, last = _best_anywhere(table["probe"].tolist(), [host])
+    rival = _best_anywhere(table["probe"].tolist(), others)[0]
     first = np.clip(last - 180, 0, len(host) - 300)
     targets = [
         reverse_complement(host[at : at + 300]) if turned else host[at : at + 300]
@@ -158,7 +157,7 @@ def _yeast_probes(bpmap: Path, cel: Path) -> pd.DataFrame:
     table = table[table["sequence"].str.len() == 25].drop_duplicates("sequence")
     return _in_blocks(table[["probe_id", "sequence", "intensity_1", "start"]], "start", 4000)
 
-
+# %% ../../nbs/5_datasets/08_public.ipynb #8c8a7748
 _ARRAYS = {19 - k: f"1521{letter}" for k, letter in enumerate("abcdefghijkl")} | {
     4: "1521m1",
     0: "1521q1",

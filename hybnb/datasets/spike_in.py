@@ -27,10 +27,13 @@ def planted_curves(sequences: list[str]) -> Array:
     """The curve of each probe, before any scatter."""
     length = np.mean([len(sequence) for sequence in sequences])
     stacks = (_BASE_ENERGIES[:, :, None] + _BASE_ENERGIES[:, None, :]).reshape(3, 16) * (25 / length) ** 0.75
-    parameters = np.r_[np.c_[stacks, 2 * np.log(length / 25) + np.array([11.5, 10.5, 6])].ravel(), 9.6, 4]
+    initiation = 2 * np.log(length / 25) + np.array([11.5, 10.5, 6])
+    parameters = np.r_[
+        np.c_[stacks, initiation].ravel(), 9.6, 4
+    ]  # and the logarithms of the ceiling and the background
     return zipper_curves(parameters, steps_of(encode(sequences)), Terms(True, True, True, True, True), False)[0]
 
-
+# %% ../../nbs/5_datasets/05_spike_in.ipynb #f344d071
 def simulate_spike_in(
     transcripts: int = 12,
     probes: int = 10,

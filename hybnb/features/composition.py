@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 
-from .encoding import AMBIGUOUS, Encoded, Pairs, bases
+from .encoding import AMBIGUOUS, Encoded, Pairs, bases, next_word
 from ..runtime.kernels import Array, kernel
 from ..runtime.threads import in_bundles
 
@@ -22,7 +22,7 @@ def word_counts(sequences: Encoded, size: int) -> Array:
     for k in range(len(counts)):
         word = known = 0
         for base in bases(sequences, k):
-            word, known = (word * 4 + base) & (4**size - 1), known + 1 if base < AMBIGUOUS else 0
+            word, known = next_word(word, known, base, size)
             counts[k, word] += known >= size
     return counts
 
@@ -109,8 +109,8 @@ def _distances(pairs: Pairs, other_strand: Array, distance: Array, chosen: Array
 
 
 def dinucleotide_distance(pairs: Pairs) -> Array:
-    """The standardized distance between each probe's two-base words and those of the most similar stretch of its
-    target.
+    """The standardized distance between each probe's two-base words and those of the most similar
+    stretch of its target.
     """
     distance, lengths = np.full(len(pairs.probe_of), np.inf), pairs.target_lengths
     in_bundles(partial(_distances, pairs, pairs.other_strand, distance), np.arange(len(lengths)), lengths, 5e5)

@@ -62,7 +62,7 @@ def _highest_tm(steps: Array, starts: Array) -> Array:
                 break
     return highest
 
-
+# %% ../../nbs/2_features/11_duplexes.ipynb #a7ad812a
 class Duplexes:
     """All pairs' duplexes end to end. `aligned` must have been made `with_partners`."""
 

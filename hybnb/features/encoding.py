@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['AMBIGUOUS', 'PADDING', 'STEPS', 'Encoded', 'as_codes', 'encode', 'encode_given', 'with_other_strands', 'bases',
-           'pieces_of', 'steps_of', 'some_of', 'side_by_side', 'Pairs', 'encode_pairs']
+           'pieces_of', 'some_of', 'steps_of', 'next_word', 'side_by_side', 'Pairs', 'encode_pairs']
 
 # %% ../../nbs/2_features/02_encoding.ipynb #f3577c9c
 from collections.abc import Iterable
@@ -68,7 +68,7 @@ def encode_given(sequences: Sequences | Encoded, what: str = "sequence") -> Enco
                 return encoded
     return encode(as_sequences(sequences, what))
 
-
+# %% ../../nbs/2_features/02_encoding.ipynb #adbda15d
 def with_other_strands(sequences: Encoded) -> Encoded:
     """The sequences, followed by their reverse complements in reverse order: that of k is k-th from the end."""
     codes, starts = sequences
@@ -97,6 +97,11 @@ def pieces_of(codes: Array, starts: Array, ends: Array) -> Encoded:
     return Encoded(_cut_out(codes, np.array(starts, np.int64), offsets), offsets)
 
 
+def some_of(sequences: Encoded, chosen: Array) -> Encoded:
+    """The sequences with the chosen numbers."""
+    return pieces_of(sequences.codes, sequences.starts[chosen], sequences.starts[chosen + 1])
+
+# %% ../../nbs/2_features/02_encoding.ipynb #270868bf
 STEPS = [a + b for a in "ACGT" for b in "ACGT"]
 
 
@@ -112,9 +117,13 @@ def steps_of(sequences: Encoded) -> Encoded:
     )
 
 
-def some_of(sequences: Encoded, chosen: Array) -> Encoded:
-    """The sequences with the chosen numbers."""
-    return pieces_of(sequences.codes, sequences.starts[chosen], sequences.starts[chosen + 1])
+@kernel
+def next_word(word: int, known: int, base: int, size: int) -> tuple[int, int]:
+    """Read one more base. Give the number of the last `size` bases, and how many bases in a row are now unambiguous.
+
+    The number stands for a word only once that count has reached `size`.
+    """
+    return (word * 4 + base) & ((1 << 2 * size) - 1), known + 1 if base < AMBIGUOUS else 0
 
 # %% ../../nbs/2_features/02_encoding.ipynb #2c92e7b7
 @kernel

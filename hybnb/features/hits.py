@@ -80,8 +80,8 @@ def _as_hits(segments: Array) -> Array:
 # %% ../../nbs/2_features/14_hits.ipynb #36533ba8
 @kernel
 def _redundant(hits: Array) -> Array:
-    """Which hits give way. They are sorted by probe and start; a hit takes over the longest run of those that it
-    contains.
+    """Which hits give way. They are sorted by probe and start; a hit takes over the longest run of
+    those that it contains.
     """
     gives_way = np.zeros(len(hits), np.bool_)
     for a in range(len(hits)):

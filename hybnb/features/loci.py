@@ -22,7 +22,7 @@ BINDING_STRANDS = {"both": ["+", "-"], "sense": ["-"], "antisense": ["+"]}
 MIN_OWN_IDENTITY = 0.9
 _SLACK = 8  # bases by which a match of a probe's own repeats may reach beyond its locus
 
-
+# %% ../../nbs/2_features/16_loci.ipynb #40b0495f
 def _overlap(table: pd.DataFrame, start: pd.Series, end: pd.Series) -> pd.Series:
     return table["end"].clip(upper=end) - table["start"].clip(lower=start)
 

@@ -8,20 +8,20 @@ __all__ = ['placed_words', 'spaced_pairs']
 # %% ../../nbs/2_features/18_placed_words.ipynb #f3380fc4
 import numpy as np
 
-from .encoding import AMBIGUOUS, Encoded, bases
+from .encoding import AMBIGUOUS, Encoded, bases, next_word
 from ..runtime.kernels import Array, kernel
 
 # %% ../../nbs/2_features/18_placed_words.ipynb #ede3dc34
 @kernel
 def placed_words(sequences: Encoded, size: int, tents: int, counts: Array) -> None:
-    """Add to `counts`, which has a row for each sequence and column `word * tents + tent`, each word's share of the
-    sequence.
+    """Add to `counts`, which has a row for each sequence and column `word * tents + tent`, each
+    word's share of the sequence.
     """
     for k in range(len(counts)):
         codes, row, word, known = bases(sequences, k), counts[k], 0, 0
         share, stride = 1 / max(len(codes) - size + 1, 1), (tents - 1) / max(len(codes) - size, 1)
         for end in range(len(codes)):
-            word, known = (word * 4 + codes[end]) & (1 << 2 * size) - 1, known + 1 if codes[end] < AMBIGUOUS else 0
+            word, known = next_word(word, known, codes[end], size)
             if known >= size:
                 place = (end + 1 - size) * stride
                 tent = min(int(place), tents - 1)

@@ -74,11 +74,11 @@ def _extend(probes: Array, i: int, codes: Array, j: int, room: int, direction: i
         taken, best = step + 1 if score > best else taken, max(best, score)
     return best, taken
 
-
+# %% ../../nbs/2_features/13_scanning.ipynb #8796d8b7
 @kernel
 def _across_a_gap(probes: Array, i: int, windows: Array, j: int, count: int) -> int:
-    """The most that `count` probe bases from i on can add, facing the reference a few bases off j. Both come as
-    windows.
+    """The most that `count` probe bases from i on can add, facing the reference a few bases off j.
+    Both come as windows.
     """
     gain, mask = 0, (1 << count) - 1 << BEFORE_SEED
     for at in range(max(j - _WIDEST_STEP, 0), min(j + _WIDEST_STEP + 1, len(windows)) if count else 0):
@@ -105,11 +105,11 @@ def _note_runs(probes: Array, shift: int, codes: Array, patches: bool, segment: 
             first, beyond = min(first, j + 1 - PATCH_MATCHES), max(beyond, j + (run > 0))
     segment[LONGEST], segment[RUNS_START], segment[RUNS_END] = longest, first, beyond
 
-
+# %% ../../nbs/2_features/13_scanning.ipynb #b87c256f
 @kernel
 def _glance(index: SeedIndex, windows: Array, keys: Array, first: int, passed: Array) -> tuple[int, int]:
-    """List the reference and probe positions of seeds that pass, until `passed` is half full. Give their number and
-    where to go on.
+    """List the reference and probe positions of seeds that pass, until `passed` is half full. Give
+    their number and where to go on.
     """
     starts, entries, seeds, count = index.starts, index.entries, keys.shape[1], np.uint64(0)
     patches = index.patches
@@ -134,7 +134,7 @@ def _glance(index: SeedIndex, windows: Array, keys: Array, first: int, passed: A
                     count += np.uint64(1)
     return int(np.int64(count)), len(keys)
 
-
+# %% ../../nbs/2_features/13_scanning.ipynb #04e76d3d
 @kernel
 def _follow(
     index: SeedIndex,
@@ -178,7 +178,7 @@ def _follow(
         count += hoped_for >= bars.aligned[probe] or segment[RUNS_START] < segment[RUNS_END]
     return count
 
-
+# %% ../../nbs/2_features/13_scanning.ipynb #26366ac7
 class Scan:
     """One pass along a stretch of the reference, a portion at a time, so that repeats cannot fill the memory."""
 

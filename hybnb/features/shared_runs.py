@@ -47,7 +47,7 @@ def _automaton(probe: Array) -> Array:
                 table[origin, base, 0], table[origin, base, 1] = step[state, base], length[state] + 1
     return table
 
-
+# %% ../../nbs/2_features/04_shared_runs.ipynb #10a0eee9
 @kernel
 def _find_runs(pairs: Pairs, other_strand: Array, runs: Array, chosen: Array) -> None:
     """Write the longest run, its count of G and C, and the most hydrogen bonds of any run to `runs`."""

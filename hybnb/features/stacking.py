@@ -39,11 +39,11 @@ def measured_steps(duplex: str = "DNA/DNA") -> Array:
     table[:, top[0], top[1], 3 - bottom[0], 3 - bottom[1]] = rows["enthalpy"], rows["entropy"] / 1000
     return table
 
-
+# %% ../../nbs/2_features/08_stacking.ipynb #aa6531ea
 @cache
 def step_table(rna: str | None = None) -> Array:
-    """`measured_steps` with the probe on top and no gaps in it. `rna` says which strand is RNA: `"probe"` or
-    `"target"`.
+    """`measured_steps` with the probe on top and no gaps in it. `rna` says which strand is RNA:
+    `"probe"` or `"target"`.
     """
     table = measured_steps().copy()
     if rna:

@@ -28,7 +28,7 @@ def _ending_at_each(weights: Array, sums: Array, scales: Array) -> float:
         sums[j], scales[j] = ending_here, log_scale
     return float(np.log(total) + log_scale) if total else 0.0
 
-
+# %% ../../nbs/2_features/09_zipper_sums.ipynb #9025b6a1
 @kernel
 def zipper_energy(steps: Array, starts: Array, rt: float) -> Array:
     """The free energy of each duplex, whose step energies are `steps[starts[k] : starts[k + 1]]`; 0 if it has none."""
@@ -59,7 +59,7 @@ def zipper_sums(weights: Array, starts: Array, zipped: Array) -> Array:
                 zipped[starts[k] + j] = sums[0, j] * factor * sums[1, last - j] / own[j]
     return log_sums
 
-
+# %% ../../nbs/2_features/09_zipper_sums.ipynb #301de317
 @kernel
 def best_window(steps: Array, starts: Array, size: int) -> Array:
     """The energy of each duplex's most stable run of `size` steps, or of all its steps if it has fewer."""

@@ -55,7 +55,7 @@ def _usable(replicates: Any) -> Array:
     readings = readings[np.isfinite(readings).sum(axis=1) >= 2]
     return np.asarray(readings[:, np.isfinite(readings).any(axis=0)])
 
-
+# %% ../../nbs/2_preprocessing/01_glog.ipynb #cdd90501
 class Glog(TransformerMixin, BaseEstimator):
     """The variance-stabilizing generalized logarithm, fitted to replicate intensities.
 

@@ -25,8 +25,10 @@ def normexp(readings: Array) -> Array:
     scaled = (some - floor) / unit
 
     def misfit(p: Array) -> float:
-        z = (scaled - p[0]) / np.exp(p[1])
-        return float(np.mean(p[2] + z * (ratio := np.exp(p[1] - p[2])) - ratio**2 / 2 - log_ndtr(z - ratio)))
+        background, log_noise, log_signal = p
+        z = (scaled - background) / np.exp(log_noise)
+        ratio = np.exp(log_noise - log_signal)
+        return float(np.mean(log_signal + z * ratio - ratio**2 / 2 - log_ndtr(z - ratio)))
 
     best = minimize(
         misfit, np.array([0, -1, np.log(max(scaled.mean(), 1))]), bounds=[(None, None), (-4, 5), (-2, 30)]
@@ -44,13 +46,8 @@ def _by_median(values: Array) -> None:
 
 def _by_quantile(values: Array) -> None:
     places = np.linspace(0, 1, len(values))
-    mean = (
-        sum(
-            np.interp(places, np.linspace(0, 1, len(known := np.sort(column[np.isfinite(column)]))), known)
-            for column in values.T
-        )
-        / values.shape[1]
-    )
+    in_order = (np.sort(column[np.isfinite(column)]) for column in values.T)
+    mean = sum(np.interp(places, np.linspace(0, 1, len(known)), known) for known in in_order) / values.shape[1]
     for column in values.T:
         ranks = pd.Series(column).rank().to_numpy() - 1
         column[:] = np.interp(ranks / max(np.isfinite(column).sum() - 1, 1), places, mean)
@@ -66,16 +63,15 @@ def _by_glog(values: Array) -> None:
     for column in values.T:
         column[:] = np.exp(glog.transform(column.astype(float))) / 2
 
-
+# %% ../../nbs/2_preprocessing/04_normalization.ipynb #f2367fba
 def normalize_arrays(
     values: Any, method: str = "quantile", background: str = "none", local: Array | None = None
 ) -> Any:
     """Intensities by spot and array, after `background` (none, local or normexp) and then `method`
     (none, median, quantile or glog).
     """
-    check_choice(
-        "normalize", method, ["none", *(methods := {"median": _by_median, "quantile": _by_quantile, "glog": _by_glog})]
-    )
+    methods = {"median": _by_median, "quantile": _by_quantile, "glog": _by_glog}
+    check_choice("normalize", method, ["none", *methods])
     check_choice("background", background, ["none", "local", "normexp"])
     result = np.array(values, np.float32, order="F")
     if result.ndim != 2 or not np.isfinite(result).any(axis=0).all():
@@ -86,8 +82,9 @@ def normalize_arrays(
         if local is None:
             raise InputError("These files have no local background. Use --background normexp.")
         result -= local
-    for column in result.T if background == "normexp" else ():
-        column[:] = normexp(column)
+    elif background == "normexp":
+        for column in result.T:
+            column[:] = normexp(column)
     if method != "none":
         methods[method](result)
     return pd.DataFrame(result, values.index, values.columns) if isinstance(values, pd.DataFrame) else result

@@ -21,8 +21,8 @@ def most_central(replicates: pd.DataFrame) -> str:
 
 # %% ../../nbs/2_preprocessing/02_replicates.ipynb #b455842e
 def reading_variance(replicates: pd.DataFrame) -> float:
-    """The variance of one reading about its row's true value, after removing each array's offset. NaN without
-    replicates.
+    """The variance of one reading about its row's true value, after removing each array's offset.
+    NaN without replicates.
     """
     rows = replicates[replicates.count(axis=1) >= 2]
     deviations = rows.sub(rows.mean(axis=1), axis=0)

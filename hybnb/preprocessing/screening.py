@@ -60,8 +60,8 @@ def _less_trend(sign: pd.DataFrame, gc: pd.Series) -> pd.DataFrame:
 def target_shortfalls(
     log_intensities: pd.DataFrame, targets: pd.Series, similarity: pd.Series, target_gc: pd.Series
 ) -> pd.DataFrame:
-    """For each target that can be judged: how its `brightest` and `typical` spot differ from expectation, and if it
-    `failed`.
+    """For each target that can be judged: how its `brightest` and `typical` spot differ from
+    expectation, and if it `failed`.
     """
     mean = log_intensities.mean(axis=1).dropna()
     judged = mean.index[mean.groupby(targets).transform("size") >= MIN_PROBES]
@@ -87,8 +87,8 @@ def target_shortfalls(
 
 # %% ../../nbs/2_preprocessing/03_screening.ipynb #caf2d4c9
 def failed_arrays(log_intensities: pd.DataFrame, targets: pd.Series) -> pd.DataFrame:
-    """Which readings belong to a replicate of a target whose brightest spots are far below those of its other
-    replicates.
+    """Which readings belong to a replicate of a target whose brightest spots are far below those of
+    its other replicates.
     """
     level = log_intensities.median(axis=1)[
         (log_intensities.count(axis=1) > 1) & (targets.groupby(targets).transform("size") >= MIN_PROBES)

@@ -38,13 +38,14 @@ def best_subset(X: Array, y: Array, correlated: list[int] | None = None) -> Choi
     errors = search_linear([Training(X, y, y, 0)])[0]
     subsets, pruned = np.arange(len(errors)), 0
     sizes = np.bitwise_count(subsets).astype(int)
-    adjusted = np.where(
-        2 * sizes < len(y),
-        1 - errors / max(errors[0], 1e-300) * (len(y) - 1) / np.maximum(len(y) - sizes - 1, 1),
-        -np.inf,
-    )
+    unexplained = errors / max(errors[0], 1e-300) * (len(y) - 1) / np.maximum(len(y) - sizes - 1, 1)
+    adjusted = np.where(2 * sizes < len(y), 1 - unexplained, -np.inf)
     merit = adjusted - 1e-9 * sizes  # of equals, the smaller
+
+    def best_among(allowed: Array) -> int:
+        return int(np.where(allowed, merit, -np.inf).argmax())
+
     for together in correlated_sets(X) if correlated is None else correlated:
-        pruned |= together ^ int(np.where((subsets & ~together == 0) & (subsets > 0), merit, -np.inf).argmax())
-    best = int(np.where(subsets & pruned == 0, merit, -np.inf).argmax())
+        pruned |= together ^ best_among((subsets & ~together == 0) & (subsets > 0))
+    best = best_among(subsets & pruned == 0)
     return Choice(best, float(adjusted[best]), pruned)

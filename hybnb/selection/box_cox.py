@@ -32,12 +32,9 @@ class BoxCox(NamedTuple):
 def fit_box_cox(X: Array, y: Array) -> BoxCox:
     """The best power from -2 to 2 for a linear model of `y` on `X`."""
     shift = 0.0 if y.min() > 0 else float(0.1 * y.std() - y.min())
-    design, responses = (
-        np.column_stack([np.ones(len(y)), standardized(X)[0]]),
-        boxcox((y + shift)[:, None] / np.exp(np.log(y + shift).mean()), POWERS),
-    )
-    likelihoods = (
-        -len(y) / 2 * np.log(((responses - design @ np.linalg.lstsq(design, responses)[0]) ** 2).sum(axis=0) + 1e-300)
-    )
-    plausible = POWERS[likelihoods >= likelihoods.max() - 1.9207]
+    design = np.column_stack([np.ones(len(y)), standardized(X)[0]])
+    responses = boxcox((y + shift)[:, None] / np.exp(np.log(y + shift).mean()), POWERS)  # a column for each power
+    residuals = responses - design @ np.linalg.lstsq(design, responses)[0]
+    likelihoods = -len(y) / 2 * np.log((residuals**2).sum(axis=0) + 1e-300)
+    plausible = POWERS[likelihoods >= likelihoods.max() - 1.9207]  # half the 95% point of chi-squared
     return BoxCox(shift, float(POWERS[likelihoods.argmax()]), float(plausible[0]), float(plausible[-1]), likelihoods)

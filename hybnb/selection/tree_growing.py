@@ -39,8 +39,8 @@ class Grown(NamedTuple):
 # %% ../../nbs/3_selection/03_tree_growing.ipynb #9e9c8219
 @kernel
 def _best_cuts(X: Array, y: Array, rows: Array, n: int, allowed: int, leaf: int, found: Array, weights: Array) -> None:
-    """For each allowed predictor, write the gain, size of the left side and summed deviation of its best cut to
-    `found`.
+    """For each allowed predictor, write the gain, size of the left side and summed deviation of its
+    best cut to `found`.
     """
     for k in range(leaf, n - leaf + 1):
         weights[k] = n / (k * (n - k))
