@@ -265,5 +265,5 @@ def test_a_mask_table_may_be_empty_but_must_have_its_columns():
     genes = {"gene": "".join(np.random.default_rng(0).choice(list("ACGT"), 600))}
     nothing = pd.DataFrame({"chrom": ["gene"], "start": 0, "end": 100}).query("start > 0")
     pd.testing.assert_frame_equal(design_probes(None, genes, mask=nothing), design_probes(None, genes))
-    with pytest.raises(InputError, match="The mask.*chrom"):
+    with pytest.raises(InputError, match=r"The mask.*chrom"):
         design_probes(None, genes, mask=nothing.rename(columns={"chrom": "record"}))
