@@ -94,8 +94,8 @@ def gap_sentences(gaps: pd.DataFrame) -> list[str]:
     for rank, row in enumerate(gaps.head(max(len(missed), 1)).itertuples(), 1):
         opening = "Nearest to its target" if row.met else f"Gap {rank}"
         sentences.append(
-            f"{opening}: {row.what}, {row.measured:,.2f} {row.unit}; the "
-            f"target is {row.bound} {row.target:g}. {row.fault}".strip()
+            f"{opening}: {row.what}, {row.measured:,.2f} {row.unit}; the target is "
+            f"{row.bound} {row.target:g} {row.unit.split()[0]}. {row.fault}".strip()
         )
     return sentences
 
