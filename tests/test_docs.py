@@ -21,7 +21,6 @@ SYNOPSES = {
     "hybnb demo [--out DIR]",  # run by test_end_to_end.py
 }
 NEEDS_THE_NETWORK = re.compile(r"--dataset |--genome (hg|mm)\d+\b|--scheduler ")
-PLACEHOLDERS = {"pairs.tsv": "data/crosshyb_pairs.tsv.gz"}
 
 
 def commands_in(text):
@@ -38,7 +37,7 @@ OFFLINE = sorted(command for command in DOCUMENTED - SYNOPSES if not NEEDS_THE_N
 
 
 def on_the_examples(command):
-    words = [PLACEHOLDERS.get(word, word) for word in shlex.split(command)]
+    words = shlex.split(command)
     return words + ["--size", "0.01"] * (words[1] == "benchmark")
 
 

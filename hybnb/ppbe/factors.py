@@ -9,7 +9,7 @@ __all__ = ['WORD_SIZES', 'FACTORS', 'design_factors']
 import numpy as np
 import pandas as pd
 
-from ..features.encoding import AMBIGUOUS, Encoded, as_codes, bases, encode
+from ..features.encoding import Encoded, as_codes, bases, encode, next_word
 from ..features.folding import fold_encoded
 from ..features.loci import OFF_TARGET, matches_with_roles
 from ..features.melting import duplex_energy
@@ -52,11 +52,8 @@ def _count_words(codes: Array, first: int, beyond: int, size: int, counts: Array
     """Count, on both strands, the words that end from `first` to before `beyond`."""
     word = turned = known = 0
     for at in range(min(beyond, len(codes))):
-        word, turned = (
-            (word * 4 + (codes[at] & 3)) & len(counts) - 1,
-            turned >> 2 | (3 - (codes[at] & 3)) << 2 * size - 2,
-        )
-        known = known + 1 if codes[at] < AMBIGUOUS else 0
+        word, known = next_word(word, known, codes[at], size)
+        turned = turned >> 2 | (3 - (codes[at] & 3)) << 2 * size - 2
         if known >= size and at >= first:
             counts[word] += 1
             counts[turned] += 1
@@ -68,7 +65,7 @@ def _mean_over_words(sequences: Encoded, size: int, values: Array) -> Array:
     for k in range(len(means)):
         word = known = count = 0
         for base in bases(sequences, k):
-            word, known = (word * 4 + base) & len(values) - 1, known + 1 if base < AMBIGUOUS else 0
+            word, known = next_word(word, known, base, size)
             if known >= size:
                 means[k], count = means[k] + values[word], count + 1
         means[k] /= max(count, 1)

@@ -13,12 +13,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
-from joblib import cpu_count
 
 from .options import read_template
 from .processes import measure_python
 from .report_inputs import write_inputs
 from ..runtime.progress import progress
+from ..runtime.threads import thread_count
 
 # %% ../../nbs/6_reporting/22_report_benchmarks.ipynb #d3690dc6
 IMPORTED = {
@@ -134,5 +134,5 @@ def time_sweep(scale: float = 1, seed: int = 0) -> dict[str, float]:
             "again_seconds": sweep(out="all"),
             "runs": len(written),
             "runs_repeated": len(records() - written),
-            "cores": cpu_count(),
+            "cores": thread_count(),
         }

@@ -7,6 +7,7 @@ __all__ = ['Array', 'kernel', 'summing_kernel']
 
 # %% ../../nbs/0_runtime/01_kernels.ipynb #b2a187cf
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -20,8 +21,11 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 def kernel(function: _Function, **options: Any) -> _Function:
     """Compile `function`. It releases Python's lock while it runs, so several threads can call it at once."""
     in_notebook = function.__module__ == "__main__"  # there, numba's cache would return the code of an edited cell
-    compiler = numba.njit(nogil=True, cache=not in_notebook, error_model="numpy", no_cfunc_wrapper=True, **options)
-    return cast(_Function, compiler(function))
+    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)(function)
+    if not in_notebook and compiled is not function:  # they are the same when NUMBA_DISABLE_JIT is set
+        with suppress(RuntimeError):  # no folder can be written to, so every run compiles
+            compiled.enable_caching()
+    return cast(_Function, compiled)
 
 
 def summing_kernel(function: _Function) -> _Function:
