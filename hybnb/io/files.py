@@ -29,6 +29,7 @@ MAX_FILE_BYTES = 1 << 30
 _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # almost any bytes are valid in the last, so it comes last
 
 
+_HEAD = 1 << 16
 _FREELY_UNPACKED, _MOST_PACKED = 1 << 28, 100
 
 
@@ -73,7 +74,7 @@ def read_bytes(path: PathLike) -> bytes:
     """The content of a plain or gzip file."""
     with unpacked(path) as file:
         parts, size = [], Path(path).expanduser().stat().st_size
-        while size <= MAX_FILE_BYTES and (part := file.read(1 << 24)):
+        while size <= MAX_FILE_BYTES and (part := file.read(size + 1 if not parts else 1 << 24)):
             parts.append(part)
             size = max(size, sum(map(len, parts)))
     if size > MAX_FILE_BYTES:
@@ -104,18 +105,20 @@ def as_text(content: bytes, path: PathLike) -> tuple[str, str]:
     best = min(possible, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
     if best is None or "\0" in (text := str(best)):
         raise InputError(f"{path}: is not a text file. Save it as text in the UTF-8 encoding.")
-    if not text.strip():
+    if not text or text.isspace():
         raise InputError(f"{path}: the file is empty. Check that it was saved or copied in full.")
-    return text, best.encoding
+    return text, "utf-8-sig" if best.encoding == "utf_8" else best.encoding
 
 
 @contextmanager
 def opened_text(path: PathLike) -> Iterator[io.TextIOWrapper]:
     """Open a plain or gzip file of any size as text. Its beginning decides the encoding."""
     with unpacked(path) as file:
-        encoding = as_text(file.read(1 << 16), path)[1]
+        head = file.read(_HEAD)
+        if len(head) == _HEAD and 0 not in head:  # do not stop within a letter of UTF-8
+            head = head.rstrip(bytes(range(128, 256))) or head
         file.seek(0)
-        yield io.TextIOWrapper(file, "utf-8-sig" if encoding == "utf_8" else encoding, "replace")
+        yield io.TextIOWrapper(file, as_text(head, path)[1], "replace")
 
 # %% ../../nbs/1_io/02_files.ipynb #bdce8fb5
 def example(name: str) -> Path:
