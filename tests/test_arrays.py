@@ -71,6 +71,34 @@ def test_a_folder_with_a_sheet_and_the_wrong_design(tmp_path):
         read_arrays([tmp_path / "a.CEL", tmp_path / "affymetrix_text.CEL"], tmp_path / "design")
 
 
+def text_cel(path, lines, columns):
+    top = f"[CEL]\n[HEADER]\nCols={columns}\nRows=1\n[INTENSITY]\nCellHeader=X\tY\tMEAN\tSTDV\n"
+    path.write_bytes((top + "\r\n".join(lines)).encode())
+    return path
+
+
+def test_a_text_cel_gives_the_values_of_float(rng, tmp_path):
+    values = rng.random(5000) * 10.0 ** rng.integers(-3, 9, 5000)
+    means = [f"{value:.{digits}f}" for value, digits in zip(values, rng.integers(0, 18, 5000), strict=True)]
+    means += ["1e+05", "-1", "-2.5", ".5", "5.", " 7 ", "0", "999999999999999", "9007199254740993", "0.000000000000001"]
+    lines = [f"{x:3}\t  0\t{means[x]}" + "\t1.5" * (x % 2) for x in rng.permutation(len(means))]
+    assert read_array(text_cel(tmp_path / "a", lines, len(means)))["intensity"].tolist() == list(map(float, means))
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        *((line, "line 8 is not a new cell") for line in ["0\t0\t5", "2\t0\t5", "1\t1\t5", "-1\t0\t5", "1.5\t0\t5"]),
+        *((line, "line 8 is not a new cell") for line in ["1", "1\t0", "x\t0\t5", "9" * 30 + "\t0\t5"]),
+        *((line, "could not convert") for line in ["1\t0\t", "1\t0\t5x", "1\t0\t1.2.3", "1\t0\t1 2"]),
+        ("", "1 of its 2 cells"),
+    ],
+)
+def test_a_damaged_text_cel_is_refused(tmp_path, line, message):
+    with pytest.raises(InputError, match=f"cut off or damaged.*{message}"):
+        read_array(text_cel(tmp_path / "a", ["0\t0\t5\t1", line], 2))
+
+
 def test_normalization(rng):
     values = rng.lognormal(6, 1, (500, 1)) * rng.lognormal([0, 1, -1], 0.1, (500, 3))
     expected = np.sort(values, axis=0).mean(axis=1)[rankdata(values, axis=0).astype(int) - 1]

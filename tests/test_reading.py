@@ -1,11 +1,20 @@
+import csv
 import gzip
+import io
+import random
+import subprocess
+import sys
 
+import numpy as np
 import pandas as pd
 import pytest
 import xlsxwriter
 
 from hybnb import InputError, read_sequences, read_table, write_table
+from hybnb.io import cells, rows, sample_tables
 from hybnb.io.pair_tables import read_pairs
+from hybnb.io.references import Reference
+from hybnb.io.tables import write_bed
 
 CLEAN = "probe_id\tprobe\ttarget\tintensity_1\tintensity_2\n"
 CLEAN += "007\tACGT\tGGTT\t1.5\t1200\nNA\tCCGT\tGGTA\t\t0.25\n1e5\tACNT\tGGTC\t-3\t7\n"
@@ -79,8 +88,8 @@ def test_ids_survive_a_round_trip_and_never_run_as_formulas(tmp_path):
     ids = ["007", "NA", "1-Mar", "=1+1", "'=1", "@x", "-a1", "-1", 'say "hi"', "a,b;c", "é µ", "<b>"]
     write_table(pd.DataFrame({"id": ids, "=x": 1}), path := tmp_path / "ids.tsv")
     assert read_table(path)["id"].tolist() == ids
-    cells = path.read_text(encoding="utf-8").split()
-    assert [cell for cell in cells if cell[0] in "=@+-"] == ["-1"]
+    words = path.read_text(encoding="utf-8").split()
+    assert [cell for cell in words if cell[0] in "=@+-"] == ["-1"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -112,3 +121,113 @@ def test_a_row_of_data_is_never_taken_for_the_header(tmp_path):
 @pytest.mark.parametrize("name", ["狠铂摧哺", "Rifa 👨‍💻 ✅", "Faë"])
 def test_one_foreign_id_in_a_utf_8_file_comes_back_as_typed(tmp_path, name):
     assert read_pairs(written(tmp_path, CLEAN.replace("007", name)))["probe_id"].iloc[0] == name
+
+
+@pytest.fixture
+def small_steps(monkeypatch):
+    """A small file then crosses the borders of blocks and parts, as a large one does."""
+    monkeypatch.setattr(rows, "_BLOCK", 150)
+    monkeypatch.setattr(cells, "_PART", 1)
+    monkeypatch.setattr(cells, "_FEWEST_ROWS", 70)
+
+
+def rows_by_csv(text, separator):
+    """The filled rows by line, and the line of the first fault, for two columns."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    found, line = {}, 1
+    try:
+        for row in reader:
+            if any(row := [cell.strip() for cell in row]):
+                if len(row) < 2 or any(row[2:]):
+                    return found, line
+                found[line] = row[:2]
+            line = reader.line_num + 1
+    except csv.Error:
+        return found, line
+    return found, None
+
+
+@pytest.mark.parametrize("separator", "\t,;| ")
+def test_rows_and_faults_are_those_of_the_csv_module(separator, small_steps):
+    chance, refused = random.Random(separator), 0
+    odd = ["", " x", "007", "NA", "é\xa0", '5"', '""', '"a""b"', ' "a\n\nb"', f'"{separator}"', '"\n"', 'a""', '"""a"']
+    faults = ['"', '"a"b', "\n", f"{separator}x", '"a" ']
+    blanks = ["", " ", separator, separator * 3, '""', "\xa0"]
+    top = f"id{separator}note\n" + f"a{separator}b\n" * 120  # beyond the rows that decide the layout
+    for _ in range(40):
+        pool = odd * 8 + faults * chance.randint(0, 1)
+        lines = [f"{chance.choice(odd)}{separator}{chance.choice(pool)}" for _ in range(chance.randint(1, 25))]
+        lines = [line + separator * (chance.random() < 0.1) for line in lines] + chance.choices(blanks, k=3)
+        text = top + "\n".join(chance.sample(lines, len(lines))) + chance.choice(["", "\n"])
+        expected, fault = rows_by_csv(text, separator)
+        content = text.replace("\n", chance.choice(["\n", "\r\n", "\r"])).encode(chance.choice(["utf-8", "utf-16"]))
+        if fault:
+            refused += 1
+            with pytest.raises(InputError, match=f"line {fault}:"):
+                cells.parse_cells(content, "file")
+        else:
+            table = cells.parse_cells(content, "file")
+            assert {1: list(table), **dict(zip(table.index, table.to_numpy().tolist(), strict=True))} == expected
+    assert 0 < refused < 40
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [("\t", "."), (",", "."), (";", ","), ("\t", ",")])
+def test_numbers_are_those_of_float(tmp_path, rng, separator, decimal, small_steps, monkeypatch):
+    values = rng.normal(size=(200, 4)) * 10.0 ** rng.integers(-30, 30, (200, 4)) ** np.array([1, 0, 0, 0])
+    typed = [[repr(a), f"{b:.2f}", f"{c * 100:.0f}", f"{d:+.4E}"] for a, b, c, d in values.tolist()]
+    expected = np.array([list(map(float, row)) for row in typed])
+    for row, missing in zip(rng.integers(200, size=4), ["", "NA", "#N/A", "-"], strict=True):
+        typed[row][1], expected[row, 1] = missing, np.nan
+    lines = [separator.join([f"{k:03}", *row]).replace(".", decimal) for k, row in enumerate(typed)]
+    path = written(tmp_path, "\n".join([separator.join(["id", *"abcd"]), *lines]))
+    table = read_table(path).set_index("id")
+    assert [dtype.kind for dtype in table.dtypes] == list("ffif") and table.index[7] == "007"
+    np.testing.assert_array_equal(table, expected)
+    for head in (1 << 22, 100):  # whole, and streamed
+        monkeypatch.setattr(sample_tables, "_HEAD", head)
+        np.testing.assert_array_equal(sample_tables.read_samples(path), expected)
+
+
+@pytest.mark.parametrize(
+    ("usual", "late", "expected"),
+    [
+        ("5", "007", ["5", "007"]),
+        ("5", '"007"', ["5", "007"]),
+        ("5", "True", ["5", "True"]),
+        ("5", "inf", ["5", "inf"]),
+        ("5", "9007199254740993", ["5", "9007199254740993"]),
+        ("5", "1e3", [5, 1000]),
+        ("5", "2.0", [5.0, 2.0]),
+        ("5", "2,5", [5.0, 2.5]),
+        ("1.234", "2,5", [1234.0, 2.5]),
+        ("1,234", "0.5", [1234.0, 0.5]),
+        ("0,5", "1.234,5", [0.5, 1234.5]),
+        ("NA", "2.5", [np.nan, 2.5]),
+    ],
+)
+def test_a_cell_far_down_decides_its_column(tmp_path, usual, late, expected, small_steps):
+    column = read_table(written(tmp_path, "id\tx\n" + f"a\t{usual}\n" * 150 + f"b\t{late}\n"))["x"]
+    assert repr(column.iloc[[0, -1]].tolist()) == repr(expected)
+
+
+def test_replicates_share_one_spelling_however_far_down_it_shows(tmp_path):
+    top = "probe\ttarget\tintensity_1\tintensity_2\n" + "AC\tGT\t1.234\t5\n" * 150
+    assert read_pairs(written(tmp_path, top + "AC\tGT\t7\t2,5\n"))["intensity_1"].iloc[0] == 1234
+    with pytest.raises(InputError, match="line 152, column 'intensity_2': 'x' is not a number"):
+        read_pairs(written(tmp_path, top + "AC\tGT\t7\tx\n"))
+
+
+def test_a_letter_across_the_end_of_a_streamed_files_head(tmp_path):
+    text = ">é\n" + "A" * (65536 - 7) + "\n>µ\nAC\n"
+    assert text.encode()[65535:65537] == "µ".encode()
+    assert list(Reference(written(tmp_path, text)).records.index) == ["é", "µ"]
+
+
+def test_bed_is_written_with_one_word_a_cell(tmp_path):
+    write_bed(pd.DataFrame({"chrom": "1", "start": [0, 5], "name": ["my  probe", "007"]}), tmp_path / "a.bed")
+    assert (tmp_path / "a.bed").read_bytes() == b"1\t0\tmy_probe\n1\t5\t007\n"
+
+
+def test_reading_a_table_does_not_load_the_compiler():
+    code = "import sys, hybnb.io.spike_ins, hybnb.io.probe_sets, hybnb.io.probe_tables; print('numba' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"

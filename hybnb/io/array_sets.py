@@ -150,7 +150,7 @@ def _probes(features: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, Array, di
         raise InputError(f"{path}: every feature is a control or has no sequence. Check the design.")
     return with_own_ids(probes), kept, counts
 
-
+# %% ../../nbs/1_io/22_array_sets.ipynb #b144581b
 def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str = "") -> Arrays:
     """Read files or folders of one design. A design file among them is used, unless `design` is given."""
     every, channel = files_in(given), _wave(channel)

@@ -202,7 +202,7 @@ class Grid:
 # %% ../../nbs/1_io/04_cells.ipynb #1ab0b8fd
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d.", "-", "–", ".", "?"}
 MISSING_AS_TYPED = {"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)}
-_PART, _FEWEST_ROWS = 1 << 19, 5000  # cells and rows that pandas reads at a time
+_PART, _FEWEST_ROWS = 1 << 20, 5000  # cells and rows that pandas reads at a time
 
 
 class _Passing(io.BufferedIOBase):
@@ -234,9 +234,9 @@ _NOT_ONE_POINT = re.compile(r",|\.\d{3}\.")
 
 def _packed(part: pd.DataFrame, kind: Any) -> pd.DataFrame:
     """The same columns, with all decimals in one array of the given kind. pandas is slow with an array for each."""
-    is_decimal = np.array([dtype.kind == "f" for dtype in part.dtypes])
-    decimals = pd.DataFrame(part.loc[:, is_decimal].to_numpy(kind), part.index, part.columns[is_decimal], copy=False)
-    return pd.concat([part.loc[:, ~is_decimal], decimals], axis=1)
+    names = part.columns[[dtype.kind == "f" for dtype in part.dtypes]]
+    decimals = pd.DataFrame(part[names].to_numpy(kind), part.index, names, copy=False)
+    return pd.concat([part.drop(columns=names), decimals], axis=1)
 
 
 class TextGrid(Grid):
@@ -338,12 +338,15 @@ class TextGrid(Grid):
             table[name] = pd.Series(np.fromiter(map(str.strip, table[name].tolist()), object), table.index, object)
         return table, {name for k, name in enumerate(self.top) if k in passing.zero_led}
 
-# %% ../../nbs/1_io/04_cells.ipynb #ca10f512
+# %% ../../nbs/1_io/04_cells.ipynb #feb92e56
+_ENOUGH = 1 << 20  # of a file that is ASCII throughout, to tell its encoding
+
+
 def parse_grid(content: bytes, path: PathLike) -> Grid:
     """The grid in a file's bytes."""
     if is_workbook(content):
         return Grid(_workbook_rows(content, path), path, may_be_from_r=False)
-    encoding = as_text(content, path)[1]
+    encoding = as_text(content[:_ENOUGH] if content.isascii() else content, path)[1]
     return TextGrid(lambda: io.TextIOWrapper(io.BytesIO(content), encoding), path)
 
 

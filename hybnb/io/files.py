@@ -73,15 +73,16 @@ def unpacked(path: PathLike) -> Iterator[Any]:
 def read_bytes(path: PathLike) -> bytes:
     """The content of a plain or gzip file."""
     with unpacked(path) as file:
-        parts, size = [], Path(path).expanduser().stat().st_size
-        while size <= MAX_FILE_BYTES and (part := file.read(size + 1 if not parts else 1 << 24)):
+        parts: list[bytes] = []
+        size = Path(path).expanduser().stat().st_size
+        while size <= MAX_FILE_BYTES and (part := file.read(1 << 24 if parts else size + 1)):
             parts.append(part)
             size = max(size, sum(map(len, parts)))
     if size > MAX_FILE_BYTES:
         raise InputError(f"{path}: holds more than the limit of {MAX_FILE_BYTES >> 20:,} MB. Split it into parts.")
     return b"".join(parts)
 
-
+# %% ../../nbs/1_io/02_files.ipynb #1b22494b
 def files_in(given: Any) -> list[Path]:
     """The files meant by None, a file, a folder, or a list of those. A folder's hidden files are not."""
     paths = [
@@ -98,7 +99,7 @@ def files_in(given: Any) -> list[Path]:
         )
     ]
 
-
+# %% ../../nbs/1_io/02_files.ipynb #b448293f
 def as_text(content: bytes, path: PathLike) -> tuple[str, str]:
     """The text in a file's bytes, and its encoding: Unicode, or the Western encoding of Windows."""
     possible = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_betas', 'is_track', 'read_track', 'read_positions']
 
-# %% ../../nbs/1_io/17_methylation_files.ipynb #f0981943
+# %% ../../nbs/1_io/17_methylation_files.ipynb #4f6088b8
 import csv
 import re
 from typing import Any
@@ -20,7 +20,7 @@ from .regions import BED_ROW, checked_intervals, first_row, read_bed, read_colum
 from .sequences import is_path
 from ..runtime.kernels import Array
 
-# %% ../../nbs/1_io/17_methylation_files.ipynb #d688c22f
+# %% ../../nbs/1_io/17_methylation_files.ipynb #4fd5d51c
 def _scale_of(values: Array, source: object) -> str:
     some = values[:: len(values) // 200_000 + 1]
     if not len(some := some[np.isfinite(some)]):
@@ -69,7 +69,7 @@ def as_betas(values: Array, scale: str, source: object, names: Any) -> tuple[Arr
             1 / (1 + np.exp2(-values)) if scale == "m" else values / 100 if scale == "percent" else values, 0, 1
         ), scale
 
-# %% ../../nbs/1_io/17_methylation_files.ipynb #7ed808ce
+# %% ../../nbs/1_io/17_methylation_files.ipynb #07d25e41
 _TRACK_ROW = r"[^\t]+\t\d+\t\d+\t-?[\d.]+([eE]-?\d+)?(\t\d+\t\d+)?\t*$"
 
 
@@ -113,7 +113,7 @@ def read_track(path: Any, scale: str) -> pd.DataFrame:
         start=starts, beta=as_betas(table[["level"]].to_numpy(), scale, path, ["in it"])[0][:, 0], reads=np.nan
     )
 
-# %% ../../nbs/1_io/17_methylation_files.ipynb #5e590332
+# %% ../../nbs/1_io/17_methylation_files.ipynb #623aa61e
 _MANIFESTS = [  # the id, chromosome and position columns, and what the last counts from
     *((name, "chr", "mapinfo", 1) for name in ("ilmnid", "name", "id", "targetid")),
     ("probe_id", "cpg_chrm", "cpg_beg", 0),
@@ -166,7 +166,7 @@ def _manifest(path: Any) -> list[tuple[pd.DataFrame, int]]:
                 return [(table[[k + shift for k in columns]], first) for columns, first in found]
     return []
 
-
+# %% ../../nbs/1_io/17_methylation_files.ipynb #dd5380be
 def _placed(table: pd.DataFrame, first: int, source: object) -> pd.DataFrame:
     table = table.set_axis(["id", "chrom", "start"], axis=1)
     table = table[

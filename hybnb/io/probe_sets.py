@@ -53,7 +53,7 @@ def _intended(table: pd.DataFrame, source: object) -> pd.DataFrame:
     spans = spans.assign(target=_as_names(table["target"])).set_axis(table["id"])
     return spans[np.asarray(spans["target"]) != ""]
 
-
+# %% ../../nbs/1_io/11_probe_sets.ipynb #974f4b6c
 def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
     """By id: `sequence`, and the intended `target`, `start` and `end`, which may be missing."""
     table = (

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BOUNDARY', 'MAX_REFERENCE_BASES', 'MAX_RECORDS', 'lower_case', 'Chunk', 'Reference', 'reference_of_genes']
 
-# %% ../../nbs/1_io/09_references.ipynb #78a975ed
+# %% ../../nbs/1_io/09_references.ipynb #737c07e7
 import re
 from collections import deque
 from collections.abc import Container, Iterator
@@ -22,7 +22,7 @@ from .files import PathLike, opened_text, unpacked
 from .sequences import LETTERS, Sequences, as_named_sequences, is_path, read_records
 from ..runtime.kernels import Array
 
-# %% ../../nbs/1_io/09_references.ipynb #26fb6536
+# %% ../../nbs/1_io/09_references.ipynb #afc2c4a9
 BOUNDARY = b"|"
 MAX_REFERENCE_BASES = 50_000_000_000
 MAX_RECORDS = 20_000_000
@@ -100,7 +100,7 @@ def lower_case(path: PathLike, records: Container[str]) -> Iterator[tuple[str, i
             yield from ((name, offset + run.start(), offset + run.end()) for run in re.finditer(rb"[a-z]+", piece))
             offset += len(piece)
 
-# %% ../../nbs/1_io/09_references.ipynb #b4efd04c
+# %% ../../nbs/1_io/09_references.ipynb #c6e63bd0
 _REMEMBERED_BASES = 200_000_000
 
 
@@ -122,7 +122,7 @@ class _Source:
             yield piece
         self.remembered = pieces if size <= _REMEMBERED_BASES else []
 
-
+# %% ../../nbs/1_io/09_references.ipynb #85fc4df5
 class Chunk(NamedTuple):
     letters: bytes
     offset: int  # of its first letter in the whole text

@@ -130,7 +130,7 @@ def read_columns(
         table[name] = values
     return table.assign(**{first: table[first].map(str.strip).astype("category").cat.remove_unused_categories()})
 
-
+# %% ../../nbs/1_io/10_regions.ipynb #ad810ba2
 def checked_intervals(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """The table with whole numbers for `start` and `end`, refusing any that are out of order. Its
     index holds its lines.
@@ -165,7 +165,7 @@ def read_bed(path: PathLike, columns: int = 6) -> pd.DataFrame:
     wanted = {k: name for k, name in _BED.items() if k < columns}
     return checked_intervals(read_columns(path, BED_ROW, wanted, ["start", "end"], "BED: record, start, end"), path)
 
-
+# %% ../../nbs/1_io/10_regions.ipynb #bc5e7b08
 def number_lists(column: pd.Series) -> tuple[Any, Any]:
     """The whole numbers in cells like `20,30,`, all in one array, and how many each cell has."""
     letters = np.frombuffer(joined(column).encode("ascii", "replace"), np.uint8)

@@ -27,7 +27,7 @@ _DESCRIPTIONS = re.compile(
     re.IGNORECASE,
 )
 MAX_READINGS = 200_000_000
-_HEAD = 1 << 22
+_HEAD = 1 << 22  # bytes beyond which a file is streamed
 
 
 def describes_probes(name: object, column: pd.Series, has_places: bool) -> bool:
@@ -36,9 +36,9 @@ def describes_probes(name: object, column: pd.Series, has_places: bool) -> bool:
         return True
     if column.dtype.kind in "iuf":
         return False
-    top = column.iloc[:1000].to_numpy(object, na_value="")
+    top = column.array[:1000]
     return not any(re.match(r"[-+−]?[\d.,]", str(cell)) for cell in top) and not all(
-        str(cell).lower() in MISSING for cell in top
+        pd.isna(cell) or str(cell).lower() in MISSING for cell in top
     )
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['RESULTS', 'DESIGNS', 'kind_of', 'read_kind', 'read_geml']
 
-# %% ../../nbs/1_io/20_scanner_tables.ipynb #75a1e5ea
+# %% ../../nbs/1_io/20_scanner_tables.ipynb #196b9142
 import csv
 import html
 import io
@@ -19,7 +19,7 @@ import pandas as pd
 from .errors import InputError
 from .tables import parse_numbers
 
-# %% ../../nbs/1_io/20_scanner_tables.ipynb #e45a6777
+# %% ../../nbs/1_io/20_scanner_tables.ipynb #85657192
 _CONTROLS = r"(?i)random|.*control.*|.*_code|empty|blank"
 
 
@@ -76,7 +76,7 @@ def _matches(column: Any, pattern: str) -> Any:
 def _by_channel(prefix: str, channels: dict[str, Any]) -> dict[str, Any]:
     return {prefix + f"_{name}" * (len(channels) > 1): values for name, values in channels.items()}
 
-# %% ../../nbs/1_io/20_scanner_tables.ipynb #f91b069f
+# %% ../../nbs/1_io/20_scanner_tables.ipynb #8962cd8e
 def _nimblegen(table: _Table) -> pd.DataFrame:
     names = {
         "id": table.text("probe_id"),
@@ -171,7 +171,7 @@ RESULTS: dict[str, tuple[str, Callable[[_Table], pd.DataFrame]]] = {
     "NimbleGen xys": (_with("X", "Y", "SIGNAL", "COUNT"), _nimblegen),
 }
 
-# %% ../../nbs/1_io/20_scanner_tables.ipynb #dffcb257
+# %% ../../nbs/1_io/20_scanner_tables.ipynb #583be875
 def _ndf(table: _Table) -> pd.DataFrame:
     control = _matches(table.text("container"), _CONTROLS) | _matches(
         table.text("probe_class"), "(?i)(?!experimental).+"
@@ -199,7 +199,7 @@ DESIGNS: dict[str, tuple[str, Callable[[_Table], pd.DataFrame]]] = {
     "GAL": (r"(?s:\A\W*ATF.*?)" + _with("Block", "Column", "Row", "ID"), lambda table: table.having(**_spots(table))),
 }
 
-
+# %% ../../nbs/1_io/20_scanner_tables.ipynb #3d2b3c14
 def _tabbed(text: str) -> str:
     """The text as the vendor wrote it, before a spreadsheet added quotation marks, or put commas or
     semicolons for its tabs.

@@ -66,10 +66,7 @@ def reverse_complement(sequence: str) -> str:
     """The other strand of a clean sequence, read 5' to 3'."""
     return sequence.translate(_COMPLEMENT)[::-1]
 
-# %% ../../nbs/1_io/07_sequences.ipynb #5308fafb
-_VERSION = 30  # bases; anything shorter lies within another sequence too easily
-
-
+# %% ../../nbs/1_io/07_sequences.ipynb #eb31cfc7
 def all_differ(ids: pd.Series | pd.Index) -> bool:
     """A quick proof that no id comes twice. If it fails, one very probably does."""
     hashes = np.sort(np.fromiter(map(hash, np.asarray(ids)), np.int64, len(ids)))
@@ -92,7 +89,7 @@ def sequence_column(column: pd.Series, source: object, max_length: int | None = 
         column.tolist(), lambda k: f"{source}, line {column.index[k]}, column {column.name!r}", max_length
     )
 
-
+# %% ../../nbs/1_io/07_sequences.ipynb #f2a45b9f
 _INDENT_OR_REMARK = re.compile(r"\n(?=[\s;#])(?:[^\S\n]*[;#].*|[^\S\n]+)")
 
 
@@ -119,6 +116,9 @@ def _fasta_records(text: str, path: PathLike) -> pd.DataFrame:
 def is_fasta(content: bytes) -> bool:
     """Whether a line near the top of a file starts with '>'."""
     return not is_workbook(content) and bool(re.search(rb"(^|[\r\n])[\xef\xbb\xbf\xff\xfe\0 \t]*>", content[:100_000]))
+
+# %% ../../nbs/1_io/07_sequences.ipynb #5308fafb
+_VERSION = 30  # bases; anything shorter lies within another sequence too easily
 
 
 def _longest_versions(table: pd.DataFrame) -> pd.DataFrame:

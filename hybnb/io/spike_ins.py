@@ -55,6 +55,37 @@ def _numbers(table: pd.DataFrame, source: object) -> pd.DataFrame:
         raise InputError(f"{source}, line {line}: a value is infinite. Correct it, or leave it out.")
     return numbers
 
+# %% ../../nbs/1_io/14_spike_ins.ipynb #79ce88fe
+def _a_row_for_each_reading(table: pd.DataFrame, source: object) -> tuple[pd.DataFrame, list[str]]:
+    """The long form of a table, and the columns that were no arrays."""
+    require_columns(table, ["transcript", "sequence"], source)
+    ignored = [name for name in table if _is_no_array(name, table[name])]
+    arrays = _numbers(table[["intensity"]] if "intensity" in table else table.drop(columns=ignored), source)
+    if "intensity" in table and table.duplicated(["transcript", "sequence"]).mean() > 0.4:
+        raise InputError(
+            f"{source}: its probes come several times, but no column says on which array. Name that column 'array'."
+        )
+    probes = table[["transcript", "sequence"]].iloc[np.tile(np.arange(len(table)), arrays.shape[1])]
+    readings = probes.assign(array=arrays.columns.repeat(len(arrays)), intensity=arrays.to_numpy().T.ravel())
+    return readings, [str(name) for name in ignored if name not in ("transcript", "sequence")]
+
+# %% ../../nbs/1_io/14_spike_ins.ipynb #9ab12c8d
+def _labels(column: pd.Series, source: object, is_file: bool) -> Any:
+    which, distinct = numbered(column)
+    firsts = pd.Series(
+        distinct, column.index[np.maximum.accumulate(which).searchsorted(np.arange(len(distinct)))], object, column.name
+    )
+    for line in firsts.index[firsts.isna() | (firsts.fillna("") == "")][:1]:
+        raise InputError(f"{source}, line {line}: the {column.name} is missing. Fill it in, or remove the row.")
+    clean = (
+        sequence_column(firsts, source, MAX_PROBE_LENGTH)
+        if column.name == "sequence"
+        else unmarked(firsts)
+        if is_file
+        else firsts
+    )
+    return pd.Series(np.asarray(clean, object)).array.take(which)
+
 
 def as_readings(given: Any, needed: Sequence[str], optional: Sequence[str] = ()) -> pd.DataFrame:
     """A checked table with the `needed` columns, and the `optional` ones that it has. A file's
@@ -67,39 +98,25 @@ def as_readings(given: Any, needed: Sequence[str], optional: Sequence[str] = ())
     table = table.rename(
         columns=lambda name: name if has_array and re.match("(?i)sample|chip", str(name)) else _our_name(name)
     ).rename_axis(index=[None] * table.index.nlevels)
-    ignored: list[Any] = []
     for name in table.columns[table.columns.duplicated()][:1]:
         raise InputError(f"{source}: two columns mean {name!r}. Remove one.")
-    if "array" in needed and "array" not in table:
-        require_columns(table, ["transcript", "sequence"], source)
-        ignored = [name for name in table if _is_no_array(name, table[name])]
-        arrays = _numbers(table[["intensity"]] if "intensity" in table else table.drop(columns=ignored), source)
-        if "intensity" in table and table.duplicated(["transcript", "sequence"]).mean() > 0.4:
-            raise InputError(
-                f"{source}: its probes come several times, but no column says on which array. Name that column 'array'."
-            )
-        table = table[["transcript", "sequence"]].iloc[np.tile(np.arange(len(table)), arrays.shape[1])]
-        table = table.assign(array=arrays.columns.repeat(len(arrays)), intensity=arrays.to_numpy().T.ravel())
+    table, ignored = (
+        _a_row_for_each_reading(table, source) if "array" in needed and "array" not in table else (table, [])
+    )
     require_columns(table, needed, source)
     if table.empty:
         raise InputError(f"{source}: has no readings.")
-    table = table[[name for name in _SPELLINGS.values() if name in table and name in (*needed, *optional)]].copy()
-    table.attrs["ignored"] = [str(name) for name in ignored if name not in ("transcript", "sequence")]
-    for name in table.columns.intersection(["conc_pM", "intensity", "fold"]):
-        table[name] = _numbers(table[[name]], source)[name].to_numpy()
-    for name in table.columns.intersection(["transcript", "array", "sequence"]):
-        numbers, distinct = numbered(table[name])
-        for line in table.index[np.array([pd.isna(value) or value == "" for value in distinct])[numbers]][:1]:
-            raise InputError(f"{source}, line {line}: the {name} is missing. Fill it in, or remove the row.")
-        if name == "sequence":
-            distinct = sequence_column(
-                pd.Series(distinct, table.index[np.unique(numbers, return_index=True)[1]], object, name),
-                source,
-                MAX_PROBE_LENGTH,
-            )
-        table[name] = np.asarray(
-            unmarked(pd.Series(distinct)) if is_path(given) and name != "sequence" else distinct, object
-        )[numbers]
+    table = table[[name for name in _SPELLINGS.values() if name in table and name in (*needed, *optional)]]
+    numbers = {
+        name: _numbers(table[[name]], source)[name].to_numpy()
+        for name in table.columns.intersection(["conc_pM", "intensity", "fold"])
+    }
+    labels = {
+        name: _labels(table[name], source, is_path(given))
+        for name in table.columns.intersection(["transcript", "array", "sequence"])
+    }
+    table = table.assign(**numbers, **labels)
+    table.attrs["ignored"] = ignored
     for line in table.index[~(table["conc_pM"] >= 0)][:1] if "conc_pM" in needed else ():
         raise InputError(
             f"{source}, line {line}: conc_pM is missing or negative. Give 0 for a transcript "
