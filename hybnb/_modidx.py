@@ -869,6 +869,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'hybnb.io.cells._is_too_large': ('1_io/cells.html#_is_too_large', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._names': ('1_io/cells.html#_names', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._packed': ('1_io/cells.html#_packed', 'hybnb/io/cells.py'),
+                                'hybnb.io.cells._part_rows': ('1_io/cells.html#_part_rows', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._separator': ('1_io/cells.html#_separator', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._workbook_rows': ('1_io/cells.html#_workbook_rows', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells.is_workbook': ('1_io/cells.html#is_workbook', 'hybnb/io/cells.py'),

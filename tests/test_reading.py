@@ -127,8 +127,7 @@ def test_one_foreign_id_in_a_utf_8_file_comes_back_as_typed(tmp_path, name):
 def small_steps(monkeypatch):
     """A small file then crosses the borders of blocks and parts, as a large one does."""
     monkeypatch.setattr(rows, "_BLOCK", 150)
-    monkeypatch.setattr(cells, "_PART", 1)
-    monkeypatch.setattr(cells, "_FEWEST_ROWS", 70)
+    monkeypatch.setattr(cells, "_part_rows", lambda width: 70)
 
 
 def rows_by_csv(text, separator):

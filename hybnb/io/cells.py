@@ -202,7 +202,8 @@ class Grid:
 # %% ../../nbs/1_io/04_cells.ipynb #1ab0b8fd
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nd", "n.d.", "-", "–", ".", "?"}
 MISSING_AS_TYPED = {"NaN", *MISSING, *map(str.upper, MISSING), *map(str.title, MISSING)}
-_PART, _FEWEST_ROWS = 1 << 20, 5000  # cells and rows that pandas reads at a time
+
+_IS_EXACT = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)  # earlier, pandas rounds correctly only on request
 
 
 class _Passing(io.BufferedIOBase):
@@ -230,6 +231,13 @@ class _Passing(io.BufferedIOBase):
 # %% ../../nbs/1_io/04_cells.ipynb #289f5874
 _DECIMAL_COMMA = re.compile(r"(?m)^(?![+-]?[1-9]\d{0,2},\d{3}([eE]|$))[+-]?\d*,\d+([eE][+-]?\d+)?$")
 _NOT_ONE_POINT = re.compile(r",|\.\d{3}\.")
+
+
+def _part_rows(width: int) -> int:
+    """How many rows pandas reads at a time: few enough to stay in the processor's cache, and enough to outweigh its
+    cost for each column.
+    """
+    return min(max((1 << 20) // width, 5_000), 20_000)
 
 
 def _packed(part: pd.DataFrame, kind: Any) -> pd.DataFrame:
@@ -314,13 +322,14 @@ class TextGrid(Grid):
             "names": list(self.top),
             "usecols": names,
             "index_col": False,
-            "chunksize": max(_PART // self.header.width, _FEWEST_ROWS),
+            "chunksize": _part_rows(self.header.width),
         }
         settings |= {
             "dtype": dict.fromkeys(texts, object),
             "keep_default_na": False,
             "na_values": dict.fromkeys(numeric, MISSING_AS_TYPED),
         }
+        settings |= {} if _IS_EXACT else {"float_precision": "round_trip"}
         parts: list[pd.DataFrame] = []
         with self.opened() as text:
             passing = _Passing(

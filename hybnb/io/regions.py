@@ -20,7 +20,7 @@ import pandas as pd
 
 from .errors import InputError
 from .files import PathLike, opened_text
-from .tables import each_once, joined
+from .tables import each_once, joined, numbered
 
 # %% ../../nbs/1_io/10_regions.ipynb #a4c408b1
 MAX_REGIONS = 100_000_000
@@ -77,7 +77,7 @@ def _parts(
     }
     settings |= {"names": range(max(columns) + 1), "usecols": list(columns), "index_col": False, "chunksize": _PART}
     settings |= {
-        "dtype": {k: "category" if k == min(columns) else object for k in columns if k not in missing},
+        "dtype": {k: object for k in columns if k not in missing},
         "keep_default_na": False,
         "na_values": missing,
     }
@@ -85,6 +85,8 @@ def _parts(
         for count, part in enumerate(pd.read_csv(text, **settings), 1):
             if count * _PART > MAX_REGIONS:
                 raise InputError(f"{path}: has over {MAX_REGIONS:,} lines, which is the limit. Split it.")
+            which, names = numbered(part[min(columns)])
+            part[min(columns)] = pd.Categorical(pd.Index(names, object)).take(which)
             yield part.rename(columns=columns).set_axis(part.index + skipped + 1)
 
 
@@ -112,7 +114,7 @@ def read_columns(
             f"{path}: cannot be read as {layout} ({str(error).strip()}). Give every line the same columns."
         ) from error
     first = present[min(present)]
-    names = pd.api.types.union_categoricals([part.pop(first).array for part in parts], sort_categories=True)
+    names = pd.api.types.union_categoricals([part.pop(first).array for part in parts])
     table = pd.concat(parts).assign(
         **{first: names}, **{name: "" for name in columns.values() if name not in present.values()}
     )

@@ -8,6 +8,7 @@ __all__ = ['cel_jobs', 'table_jobs']
 # %% ../../nbs/6_reporting/17_reading_benchmarks.ipynb #b5658b21
 import gzip
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -88,7 +89,9 @@ def _against_pandas(
     title: str, ours: Callable[[], Any], theirs: Callable[[], Any], same: Callable[[Any, Any], bool], check: str
 ) -> Job:
     def pandas(answer: Any) -> Outcome:
-        expected, seconds = timed(theirs, repeats=3)
+        has_threads = "max_threads" in dir(pd.options.mode)  # from version 3.1 on
+        with pd.option_context("mode.max_threads", 1) if has_threads else nullcontext():
+            expected, seconds = timed(theirs, repeats=3)
         return Outcome(seconds, same(answer, expected), check)
 
     return Job(title, 0.5, ours, {"pandas": pandas}, threaded=False)
@@ -117,7 +120,7 @@ def table_jobs(rng: np.random.Generator, rows: int) -> list[Job]:
 
     def writing(title: str, write: Callable[[pd.DataFrame, Path], None], table: pd.DataFrame, header: bool) -> Job:
         def same(*_: object) -> bool:
-            return pd.read_csv(path("ours"), sep="\t").equals(pd.read_csv(path("theirs"), sep="\t"))
+            return _same_table(*(pd.read_csv(path(name), sep="\t") for name in ("ours", "theirs")))
 
         theirs = partial(table.to_csv, path("theirs"), header=header, **_TSV)
         return _against_pandas(
