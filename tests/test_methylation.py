@@ -78,6 +78,15 @@ def test_our_model_is_calibrated_reproducible_and_leaves_no_gaps(rng):
         assert predict_methylation(**inputs).high.equals(ours.high)
 
 
+@pytest.mark.parametrize("model", ["svm_linear", "remp"])
+def test_published_models_are_the_same_on_any_number_of_threads(small, model):
+    with using_threads(1):
+        alone = predict_methylation(**small.inputs, model=model)
+    assert predict_methylation(**small.inputs, model=model).high.equals(alone.high) and alone.high.notna().any(
+        axis=None
+    )
+
+
 def test_a_noisy_sample_gets_wider_intervals(small, rng):
     profile = small.inputs["profile"]
     result = predict_methylation(

@@ -54,7 +54,7 @@ def plot_peers(fastest: pd.DataFrame) -> Figure:
     labels = compared["job"] + "\nagainst " + compared["peer"]
     axis.barh(labels, compared["ratio"], color=np.where(compared["met"], "C0", "C3"))
     axis.plot(compared["target"], labels, "k|", markersize=22, markeredgewidth=2)
-    axis.set(xscale="log", xlim=(0.5, None), xlabel="Times the speed of the fastest peer, one thread each")
+    axis.set(xscale="log", xlim=(0.3, None), xlabel="Times the speed of the fastest peer, one thread each")
     axis.xaxis.set_major_formatter("{x:g}")
     axis.tick_params(axis="y", labelsize=8)
     axis.invert_yaxis()
