@@ -9,6 +9,10 @@ from hybnb.learning.many_trees import average_trees, boost_trees
 from hybnb.runtime.threads import using_threads
 
 
+def state(rng):
+    return rng.bit_generator.random_raw(1)
+
+
 def surface(rng, rows):
     X = rng.random((rows, 6), np.float32).astype(float)
     X[:, 4], X[:, 5] = np.round(3 * X[:, 4]), 7
@@ -27,7 +31,7 @@ def test_a_tree_is_scikit_learns(seed):
         max_depth=rules.max_depth,
         max_leaf_nodes=rules.max_leaves,
     ).fit(X, y, weights)
-    tree = grow_tree(binned(X, 512), y, weights, rules, rng)
+    tree = grow_tree(binned(X, 512), y, 1.0 * weights, rules, state(rng))
     assert np.allclose(tree.fitted[weights > 0], library.predict(X)[weights > 0])
     assert np.allclose(predict_forest(joined([tree[:2]], 1), X)[weights > 0], tree.fitted[weights > 0])
 
@@ -35,7 +39,7 @@ def test_a_tree_is_scikit_learns(seed):
 @pytest.mark.parametrize("random_cuts", [False, True])
 def test_thresholds_keep_to_the_bins(rng, random_cuts):
     X, y = surface(rng, 25_000)
-    tree = grow_tree(binned(X, 100), y, np.ones(len(y)), Rules(2, min_leaf=20, random_cuts=random_cuts), rng)
+    tree = grow_tree(binned(X, 100), y, np.ones(len(y)), Rules(2, min_leaf=20, random_cuts=random_cuts), state(rng))
     assert np.array_equal(predict_forest(joined([tree[:2]], 1), X), tree.fitted)
 
 
@@ -63,7 +67,7 @@ def test_the_spread_is_that_of_the_quantile_forests_weights(rng):
     X, y = surface(rng, 330)
     y, weights, trees = y[:300], np.zeros((30, 300)), []
     for drawn in rng.multinomial(300, np.full(300, 1 / 300), 10):
-        trees.append(grow_tree(binned(X[:300], 300), y, drawn, Rules(2, min_split=6), rng))
+        trees.append(grow_tree(binned(X[:300], 300), y, 1.0 * drawn, Rules(2, min_split=6), state(rng)))
         leaf = predict_forest(joined([trees[-1][:2]], 1), X)  # no two leaves have the same mean
         together = (leaf[300:, None] == leaf[:300]) * drawn
         weights += together / together.sum(axis=1, keepdims=True) / 10

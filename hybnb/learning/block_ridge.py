@@ -18,6 +18,19 @@ from ..runtime.threads import in_parts, thread_map
 _START, _ROUNDS = 300.0, 8
 
 
+def _penalties(fit: Callable[[Array], tuple[Array, Array, float]], rows: int, blocks: Array) -> Array:
+    """The penalty of each block. For some penalties, `fit` gives each block's gamma and sum of squared weights, and the
+    squared error.
+    """
+    penalty = np.full(blocks.max() + 1, _START)
+    for _ in range(_ROUNDS):
+        determined, sizes, error = fit(penalty)
+        noise = max(error, 1e-9) / max(rows - determined.sum(), 1)
+        # One imagined weight at the starting penalty steadies a small block.
+        penalty = np.clip(noise * (determined + 1) / (sizes + noise / _START), 1, 1e7)
+    return penalty
+
+# %% ../../nbs/2_learning/09_block_ridge.ipynb #fd970a24
 def _root(gram: Array, penalty: Array) -> Array:
     """The lower Cholesky factor of the sums of products, with the penalty added to their diagonal."""
     penalized = gram.copy().T
@@ -25,19 +38,46 @@ def _root(gram: Array, penalty: Array) -> Array:
     return np.asarray(cholesky(penalized, lower=True, overwrite_a=True, check_finite=False))
 
 
-def _penalties(products: Array, rows: int, blocks: Array) -> Array:
-    """The penalty of each feature. `products` has the response in its last row and column."""
-    gram, moment, penalty = products[:-1, :-1], products[:-1, -1], np.full(blocks.max() + 1, _START)
-    for _ in range(_ROUNDS):
+def _by_features(features: Callable[[Array], Array], y: Array, blocks: Array, folds: Array) -> Array:
+    def products_of(fold: int) -> Array:
+        parts = (np.column_stack([features(rows), y[rows]]) for rows in in_parts(np.flatnonzero(folds == fold)))
+        return np.asarray(sum(part.T @ part for part in parts))
+
+    by_fold = thread_map(products_of, range(folds.max() + 1))
+    whole = np.sum(by_fold, axis=0)
+    gram, moment = whole[:-1, :-1], whole[:-1, -1]
+
+    def fit(penalty: Array) -> tuple[Array, Array, float]:
         inverse_root = lapack.dtrtri(_root(gram, penalty[blocks]), lower=True, overwrite_c=True)[0]
         weights, variances = inverse_root @ moment @ inverse_root, np.einsum("ij,ij->j", inverse_root, inverse_root)
-        determined = np.bincount(blocks, 1 - penalty[blocks] * variances)
-        noise = max(products[-1, -1] - 2 * weights @ moment + weights @ gram @ weights, 1e-9) / max(
-            rows - determined.sum(), 1
-        )
-        # One imagined weight at the starting penalty steadies a small block.
-        penalty = np.clip(noise * (determined + 1) / (np.bincount(blocks, weights**2) + noise / _START), 1, 1e7)
-    return np.asarray(penalty[blocks])
+        error = whole[-1, -1] - 2 * weights @ moment + weights @ gram @ weights
+        return np.bincount(blocks, 1 - penalty[blocks] * variances), np.bincount(blocks, weights**2), error
+
+    penalty = _penalties(fit, len(y), blocks)[blocks]
+    return np.array(
+        [
+            cho_solve((_root(p[:-1, :-1], penalty), True), p[:-1, -1], check_finite=False)
+            for p in (whole, *(whole - part for part in by_fold))
+        ]
+    )
+
+# %% ../../nbs/2_learning/09_block_ridge.ipynb #d08e5775
+def _by_rows(features: Callable[[Array], Array], y: Array, blocks: Array, folds: Array) -> Array:
+    Z, n = features(np.arange(len(y))).astype(float), len(y)
+    alike = np.array([(part @ part.T).ravel() for part in (Z[:, blocks == block] for block in range(blocks.max() + 1))])
+
+    def covariance(penalty: Array) -> Array:
+        return np.asarray(np.eye(n) + (1 / penalty @ alike).reshape(n, n))
+
+    def fit(penalty: Array) -> tuple[Array, Array, float]:
+        errors = (inverse := np.linalg.inv(covariance(penalty))) @ y
+        return alike @ inverse.ravel() / penalty, np.bincount(blocks, (errors @ Z) ** 2) / penalty**2, errors @ errors
+
+    C = covariance(penalty := _penalties(fit, n, blocks))
+    trainings = (folds != fold for fold in range(-1, folds.max() + 1))
+    return np.asarray(
+        [np.linalg.solve(C[np.ix_(rows, rows)], y[rows]) @ Z[rows] for rows in trainings] / penalty[blocks]
+    )
 
 
 def fit_block_ridge(features: Callable[[Array], Array], y: Array, blocks: Array, folds: Array) -> Array:
@@ -45,17 +85,4 @@ def fit_block_ridge(features: Callable[[Array], Array], y: Array, blocks: Array,
 
     `features(rows)` gives standardized features, `y` is centred, and `blocks` numbers each feature's block.
     """
-
-    def products_of(fold: int) -> Array:
-        parts = (np.column_stack([features(rows), y[rows]]) for rows in in_parts(np.flatnonzero(folds == fold)))
-        return np.asarray(sum(part.T @ part for part in parts))
-
-    by_fold = thread_map(products_of, range(folds.max() + 1))
-    whole = np.sum(by_fold, axis=0)
-    penalty = _penalties(whole, len(y), blocks)
-    return np.array(
-        [
-            cho_solve((_root(p[:-1, :-1], penalty), True), p[:-1, -1], check_finite=False)
-            for p in (whole, *(whole - part for part in by_fold))
-        ]
-    )
+    return (_by_rows if len(y) < 0.65 * len(blocks) else _by_features)(features, y, blocks, folds)

@@ -9,12 +9,56 @@ __all__ = ['average_trees', 'boost_trees']
 import numpy as np
 
 from .forests import Forest, joined
-from .growing import Rules, Tree, binned, grow_tree
-from ..runtime.kernels import Array
+from .growing import Binned, Rules, binned, draw, grow_tree
+from ..runtime.kernels import Array, kernel
 from ..runtime.threads import thread_map
 
-# %% ../../nbs/2_learning/05_many_trees.ipynb #35f97ef7
-_FINE_BINS, _COARSE_BINS, _BUNDLE = 4096, 256, 20
+# %% ../../nbs/2_learning/05_many_trees.ipynb #2a72654b
+@kernel
+def _draw_rows(weights: Array, count: int, with_replacement: bool, state: Array) -> Array:
+    """Each row's weight, times how often it is among `count` drawn."""
+    drawn, n = np.zeros(len(weights)), len(weights)
+    for k in range(count if with_replacement else n):
+        if with_replacement:
+            row = int(draw(state) * n)
+            drawn[row] += weights[row]
+        elif count == n - k or draw(state) * (n - k) < count:
+            drawn[k], count = weights[k], count - 1
+    return drawn
+
+
+@kernel
+def _grow_series(
+    data: Binned,
+    y: Array,
+    weights: Array,
+    rules: Rules,
+    seeds: Array,
+    shown: int,
+    with_replacement: bool,
+    rate: float,
+    unseen: Array,
+) -> list[tuple[Array, Array, Array]]:
+    """The links, values and squares of a tree for each seed. Each tree takes `rate` times its prediction off `y`.
+    `unseen` adds up the predictions for rows that were not drawn, and counts them.
+    """
+    grown = []
+    for k in range(len(seeds)):
+        drawn = _draw_rows(weights, shown, with_replacement, seeds[k:])
+        tree = grow_tree(data, y, drawn, rules, seeds[k:])
+        for row, fitted in enumerate(tree.fitted):
+            y[row] -= rate * fitted
+            unseen[0, row] += fitted * (drawn[row] == 0)
+            unseen[1, row] += drawn[row] == 0
+        grown.append((tree.links, tree.values, tree.squares))
+    return grown
+
+# %% ../../nbs/2_learning/05_many_trees.ipynb #96a7151b
+_FINE_BINS, _COARSE_BINS, _BUNDLE = 4096, 256, 50
+
+
+def _seeds(seed: int, trees: int) -> Array:
+    return np.asarray(np.random.PCG64(seed).random_raw(trees))
 
 
 def average_trees(X: Array, y: Array, trees: int, rules: Rules, seed: int) -> tuple[Forest, Array]:
@@ -23,20 +67,19 @@ def average_trees(X: Array, y: Array, trees: int, rules: Rules, seed: int) -> tu
     """
     data, n = binned(X, min(_FINE_BINS, len(y))), len(y)
 
-    def grow_bundle(first: int) -> tuple[list[Tree], Array]:
-        rng, grown, out_of_bag = np.random.default_rng([seed, first]), [], np.zeros((2, n))
-        for _ in range(min(_BUNDLE, trees - first)):
-            weights = np.ones(n) if rules.random_cuts else np.bincount(rng.integers(n, size=n), minlength=n)
-            tree, unseen = grow_tree(data, y, weights, rules, rng), weights == 0
-            out_of_bag += tree.fitted * unseen, unseen
-            grown.append(tree._replace(fitted=np.empty(0)))
-        return grown, out_of_bag
+    def grow_bundle(seeds: Array) -> tuple[list[tuple[Array, Array, Array]], Array]:
+        unseen = np.zeros((2, n))
+        return _grow_series(
+            data, np.array(y, float), np.ones(n), rules, seeds, n, not rules.random_cuts, 0.0, unseen
+        ), unseen
 
-    bundles, sums = zip(*thread_map(grow_bundle, range(0, trees, _BUNDLE)), strict=True)
+    bundles, sums = zip(
+        *thread_map(grow_bundle, np.array_split(_seeds(seed, trees), -(-trees // _BUNDLE))), strict=True
+    )
     grown, (total, votes) = [tree for bundle in bundles for tree in bundle], np.sum(sums, axis=0)
     forest = joined([tree[:2] for tree in grown], 1 / trees)
     if not rules.random_cuts:
-        forest["squares"] = np.concatenate([tree.squares for tree in grown]) / trees
+        forest["squares"] = np.concatenate([tree[2] for tree in grown]) / trees
     return forest, np.where(votes > 0, total / np.maximum(votes, 1), y.mean())
 
 # %% ../../nbs/2_learning/05_many_trees.ipynb #5638ee42
@@ -44,11 +87,16 @@ def boost_trees(
     X: Array, y: Array, trees: int, rate: float, rules: Rules, seed: int, share: float = 1, weights: Array | None = None
 ) -> Forest:
     """Boosted trees for a response whose mean is about 0."""
-    data, left, rng, grown = binned(X, _COARSE_BINS), np.array(y, float), np.random.default_rng(seed), []
-    weights = np.ones(len(y)) if weights is None else weights
-    for _ in range(trees):
-        shown = weights if share == 1 else weights * (rng.permutation(len(y)) < share * len(y))
-        tree = grow_tree(data, left, shown, rules, rng)
-        left -= rate * tree.fitted
-        grown.append(tree[:2])
-    return joined(grown, rate)
+    weights, shown = np.ones(len(y)) if weights is None else np.array(weights, float), int(np.ceil(share * len(y)))
+    grown = _grow_series(
+        binned(X, _COARSE_BINS),
+        np.array(y, float),
+        weights,
+        rules,
+        _seeds(seed, trees),
+        shown,
+        False,
+        float(rate),
+        np.zeros((2, len(y))),
+    )
+    return joined([tree[:2] for tree in grown], rate)

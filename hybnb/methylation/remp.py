@@ -65,15 +65,17 @@ def remp_predictors(
             np.maximum(squares - sums**2 / np.maximum(count, 1), 0) / np.maximum(count - 1, 1)
         )
 
-    table = land.described.drop(columns="family").iloc[repeats].reset_index(drop=True).assign(neighbours=count)
+    table = {name: column.to_numpy()[repeats] for name, column in land.described.items() if name != "family"} | {
+        "neighbours": count
+    }
     distances = (
         total(profiled, -1) - keys * total(np.ones(len(profiled), np.int64), -1),
         total(profiled**2) - 2 * keys * total(profiled) + count * keys**2,
     )
     table["distance_mean"], table["distance_sd"] = mean_and_sd(*distances)
-    table[["distance_1", "distance_2"]], table[["m_1", "m_2"]] = distance, m[index]
+    (table["distance_1"], table["distance_2"]), (table["m_1"], table["m_2"]) = distance.T, m[index].T
     table["m_mean"], table["m_sd"] = mean_and_sd(total(m.astype(float)), total(m.astype(float) ** 2))
-    return table
+    return pd.DataFrame(table, copy=False)
 
 # %% ../../nbs/4_methylation/05_remp.ipynb #510f354c
 GRIDS: dict[str, dict[str, list[float]]] = {
@@ -135,7 +137,7 @@ def tuned(model: str, X: Array, y: Array, settings: Settings) -> dict[str, float
     errors, racing = np.zeros(len(grid)), list(range(len(grid)))
     for train, test in splits:
         errors[racing] += thread_map(partial(error, train, test), racing)
-        racing = sorted(racing, key=errors.__getitem__)[: None if settings.tune else max(len(racing) * 2 // 3, 1)]
+        racing = sorted(racing, key=errors.__getitem__)[: None if settings.tune else (len(racing) + 1) // 2]
         if len(racing) == 1:
             break
     return dict(grid[racing[0]])

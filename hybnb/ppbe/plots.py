@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.cbook import boxplot_stats
+from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 
 from ..features.encoding import STEPS
@@ -36,6 +38,12 @@ def plot_ppbe(study: PlatformStudy) -> Figure:
     return figure
 
 
+def _rectangles(middles: Any, width: float, bottoms: Any, tops: Any) -> Any:
+    """Their corners. matplotlib draws a collection of shapes far sooner than as many box plots."""
+    left, right, low, high = np.broadcast_arrays(middles - width / 2, middles + width / 2, bottoms, tops)
+    return np.transpose([[left, low], [left, high], [right, high], [right, low]], (2, 0, 1))
+
+
 def _boxes(axis: Any, x: pd.Series, y: pd.Series) -> None:
     """Box plots of y in a dozen bins of x, over a grey picture of how x is spread."""
     low, high = x.quantile([0.002, 0.998])
@@ -46,21 +54,26 @@ def _boxes(axis: Any, x: pd.Series, y: pd.Series) -> None:
     ]
     if bins:
         places, values = zip(*bins, strict=True)
-        axis.bar(
-            places,
-            np.array([len(part) for part in values]) / len(x) * 0.5,
-            width,
-            color="0.85",
-            transform=axis.get_xaxis_transform(),
+        at, boxes = np.array(places), pd.DataFrame(boxplot_stats([part.to_numpy() for part in values]))
+        axis.add_collection(
+            PolyCollection(
+                _rectangles(at, width, 0, np.array(list(map(len, values))) / len(x) * 0.5),
+                color="0.85",
+                transform=axis.get_xaxis_transform(),
+            ),
+            autolim=False,
         )
-        axis.boxplot(
-            values,
-            positions=places,
-            widths=0.6 * width,
-            showfliers=False,
-            manage_ticks=False,
-            medianprops={"color": "C3"},
+        axis.vlines(at, boxes["whislo"], boxes["whishi"], color="black", linewidth=0.8)
+        axis.add_collection(
+            PolyCollection(
+                _rectangles(at, 0.6 * width, boxes["q1"], boxes["q3"]),
+                facecolor="white",
+                edgecolor="black",
+                linewidth=0.8,
+                zorder=2,
+            )
         )
+        axis.hlines(boxes["med"], at - 0.3 * width, at + 0.3 * width, color="C3", zorder=3)
 
 
 def plot_factors(study: PlatformStudy) -> Figure:

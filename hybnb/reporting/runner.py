@@ -41,7 +41,7 @@ class _Kernel(AsyncKernelManager):
         return self.clients[-1]
 
 
-_FIRST = "import gc; gc.set_threshold(100_000)"
+_FIRST = "import gc, sys; gc.set_threshold(100_000); sys.setswitchinterval(0.0005)"
 
 
 _THREAD_LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
