@@ -230,3 +230,16 @@ def test_bed_is_written_with_one_word_a_cell(tmp_path):
 def test_reading_a_table_does_not_load_the_compiler():
     code = "import sys, hybnb.io.spike_ins, hybnb.io.probe_sets, hybnb.io.probe_tables; print('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "False\n"
+
+
+def test_oddities_far_below_the_top_rows(tmp_path):
+    def read(text, reader=read_table):
+        (tmp_path / "late.tsv").write_text(text)
+        return reader(tmp_path / "late.tsv")
+
+    body = "".join(f"p{k}\t{k}.5\n" for k in range(20_000))
+    with pytest.raises(InputError, match="line 20002"):
+        read(f"id\tA\n{body}q\tTRUE\n", sample_tables.read_samples)
+    assert len(read(f"id\tA\n{body}!series_matrix_table_end\t\n")) == 20_000
+    from_r = read("A\tB\n" + "".join(f"p{k}\t{k}.5\t{'' if k < 1500 else 2}\n" for k in range(2000)))
+    assert from_r["A"].iloc[-1] == 1999.5 and from_r["B"].sum() == 1000

@@ -73,3 +73,9 @@ def test_the_spread_is_that_of_the_quantile_forests_weights(rng):
         weights += together / together.sum(axis=1, keepdims=True) / 10
     forest = joined([tree[:2] for tree in trees], 0.1) | {"squares": np.hstack([tree.squares for tree in trees]) / 10}
     assert np.allclose(mean_and_spread(forest, X[300:]), (weights @ y, np.sqrt(weights @ y**2 - (weights @ y) ** 2)))
+
+
+def test_bins_see_rows_of_a_kind_that_takes_turns():
+    X = np.zeros((30_000, 2))
+    X[1::4, 0], X[:, 1] = 1, np.nan
+    assert binned(X, 256).counts.tolist() == [2, 1]

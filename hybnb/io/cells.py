@@ -172,9 +172,10 @@ class Grid:
             raise InputError(f"{path}: has no rows below a header. Give a header line, then one line for each row.")
         (line, headings), body = first[position], [*first[position + 1 :], *islice(rows, most)]
         if may_be_from_r and all(len(cells) == len(headings) + 1 for _, cells in body):
-            body += islice(rows, 0 if any(cells[-1] for _, cells in body) else 10 * _SAMPLE)
             headings = (
-                ["", *headings] if any(cells[-1] for _, cells in body if len(cells) > len(headings)) else headings
+                ["", *headings]
+                if any(cells[-1] for _, cells in chain(body, rows) if len(cells) > len(headings))
+                else headings
             )  # R leaves out the heading of its row names
         self.header = Header(path, line, width := max(k for k, cell in enumerate(headings) if cell) + 1)
         for row in body:
@@ -244,7 +245,10 @@ def _packed(part: pd.DataFrame, kind: Any) -> pd.DataFrame:
     """The same columns, with all decimals in one array of the given kind. pandas is slow with an array for each."""
     names = part.columns[[dtype.kind == "f" for dtype in part.dtypes]]
     decimals = pd.DataFrame(part[names].to_numpy(kind), part.index, names, copy=False)
-    return pd.concat([part.drop(columns=names), decimals], axis=1)
+    words = {
+        name: object for name, dtype in part.dtypes.items() if dtype.kind == "b"
+    }  # or TRUE would be joined to the other parts as 1
+    return pd.concat([(part.astype(words) if words else part).drop(columns=names), decimals], axis=1)
 
 
 class TextGrid(Grid):
@@ -261,7 +265,7 @@ class TextGrid(Grid):
 
             def lines() -> Iterator[str]:
                 text.seek(0)
-                return chain.from_iterable(map(io.StringIO, line_blocks(text, self.notes, self.notes > 0, path)))
+                return chain.from_iterable(map(io.StringIO, line_blocks(text, self.notes, path)))
 
             self.separator = _separator(lines())
             super().__init__(
@@ -332,9 +336,7 @@ class TextGrid(Grid):
         settings |= {} if _IS_EXACT else {"float_precision": "round_trip"}
         parts: list[pd.DataFrame] = []
         with self.opened() as text:
-            passing = _Passing(
-                checked_blocks(line_blocks(text, first - 1, self.notes > 0, path), self.separator, first, self.header)
-            )
+            passing = _Passing(checked_blocks(line_blocks(text, first - 1, path), self.separator, first, self.header))
             for part in pd.read_csv(passing, **settings):
                 parts.append(_packed(part, kind))
                 if sum(map(len, parts)) * max(len(numeric), 1) > self.most_values:

@@ -11,7 +11,6 @@ import csv
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
@@ -25,7 +24,7 @@ from .tables import each_once, joined, numbered
 # %% ../../nbs/1_io/10_regions.ipynb #a4c408b1
 MAX_REGIONS = 100_000_000
 _PART = 2_000_000
-_TOP_LINES, _TOP_ROWS = 5000, 1000  # in which the first row is sought: with remarks, and without
+_TOP_LINES = 5000  # in which the first row is sought
 _REMARKS = ("#", "!", "track ", "browser ")
 
 
@@ -45,7 +44,7 @@ def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None
     """
     with opened_text(path) as text:
         lines = text.read(1 << 20).split("\n", _TOP_LINES)[:_TOP_LINES]
-    for number, separator, cells in islice(_top_rows(lines), _TOP_ROWS):
+    for number, separator, cells in _top_rows(lines):
         if re.match(pattern, "\t".join(cells)):
             # A line above with as many cells and a number among them is a faulty row, not a title.
             width, has_number = lines[number].count(separator), re.compile(rf"[^#].*{separator}\d+({separator}|$)")
@@ -179,6 +178,7 @@ def number_lists(column: pd.Series) -> tuple[Any, Any]:
 
 def bed_blocks(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """BED rows with a row for each block. A row without blocks is one."""
+    table = table.fillna({"sizes": "", "offsets": ""})
     spliced = np.array([cell == "0" or cell[:2] == "0," for cell in table["offsets"].tolist()], bool)
     (sizes, counts), (offsets, offset_counts) = (number_lists(table[name][spliced]) for name in ("sizes", "offsets"))
     for line in table.index[spliced][counts != offset_counts][:1]:

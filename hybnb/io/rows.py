@@ -70,14 +70,14 @@ def geo_notes(text: TextIO) -> int:
     return head.count("\n", 0, begin.start()) + 1
 
 
-def line_blocks(text: TextIO, skipped: int, is_geo: bool, path: PathLike) -> Iterator[str]:
+def line_blocks(text: TextIO, skipped: int, path: PathLike) -> Iterator[str]:
     """Whole lines, from below the first `skipped` to the end of the table."""
     for _ in range(skipped):
         text.readline()
     while block := text.read(_BLOCK) + text.readline(MAX_FILE_BYTES):
         if "\0" in block:
             raise InputError(f"{path}: is not a text file. Save it as text in the UTF-8 encoding.")
-        if is_geo and "!" in block and (end := _GEO_END.search(block)):
+        if "!" in block and (end := _GEO_END.search(block)):
             yield block[: end.start()]
             return
         yield block

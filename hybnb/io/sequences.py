@@ -77,7 +77,7 @@ def check_unique(ids: pd.Series, source: object, what: str = "id") -> None:
     """Refuse repeated ids. The index of `ids` holds their lines."""
     if not all_differ(ids) and (again := ids.duplicated()).any():
         name = ids[again].iloc[0]
-        first, second = ids.index[ids == name][:2]
+        first, second = ids.index[ids.isin([name])][:2]
         raise InputError(
             f"{source}, line {second}: the {what} {name!r:.80} is a duplicate of line {first}. Rename or remove one."
         )

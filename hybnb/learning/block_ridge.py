@@ -71,7 +71,11 @@ def _by_rows(features: Callable[[Array], Array], y: Array, blocks: Array, folds:
 
     def fit(penalty: Array) -> tuple[Array, Array, float]:
         errors = (inverse := np.linalg.inv(covariance(penalty))) @ y
-        return alike @ inverse.ravel() / penalty, np.bincount(blocks, (errors @ Z) ** 2) / penalty**2, errors @ errors
+        return (
+            alike @ inverse.ravel() / penalty,
+            np.bincount(blocks, (errors @ Z) ** 2) / penalty**2,
+            float(errors @ errors),
+        )
 
     C = covariance(penalty := _penalties(fit, n, blocks))
     trainings = (folds != fold for fold in range(-1, folds.max() + 1))

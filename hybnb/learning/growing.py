@@ -26,8 +26,11 @@ class Binned(NamedTuple):
 def binned(X: Array, bins: int) -> Binned:
     """The columns of `X`, each in at most `bins` bins."""
     result = Binned(np.empty(X.shape[::-1], np.uint16), np.zeros((X.shape[1], bins)), np.empty(X.shape[1], np.int64))
-    for feature, ordered in enumerate(np.sort(X[:: len(X) // 10_000 + 1].T.astype(float))):
-        if len(values := ordered[np.diff(ordered, prepend=-np.inf) > 0]) > bins:
+    some = X[
+        np.random.default_rng(0).permutation(len(X))[:10_000]
+    ]  # every k-th row could miss a kind that takes turns with another
+    for feature, ordered in enumerate(np.sort(some.T.astype(float))):
+        if len(values := ordered[np.append(True, ordered[1:] > ordered[:-1])]) > bins:
             values = np.unique(ordered[np.linspace(0, len(ordered) - 1, bins).astype(int)])
         result.codes[feature] = np.searchsorted((values[:-1] + values[1:]) / 2, X[:, feature])
         result.values[feature, : len(values)], result.counts[feature] = values, len(values)

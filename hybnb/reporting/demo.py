@@ -9,7 +9,8 @@ __all__ = ['run_demo']
 import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from threading import Event
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -18,7 +19,6 @@ from ..datasets.genome import simulate_genome
 from ..datasets.methylome import EXAMPLES
 from ..datasets.mixtures import family_of, simulate_mixtures, simulate_signals
 from ..datasets.platform import simulate_platform
-from ..datasets.spike_in import simulate_spike_in
 from ..io.files import PathLike, example
 from ..io.sequences import read_sequences, write_fasta
 from ..io.tables import read_table, write_table
@@ -27,62 +27,73 @@ from .runner import run_report, side_by_side
 from ..runtime.cluster import share_out
 from ..runtime.progress import progress
 
-# %% ../../nbs/6_reporting/07_demo.ipynb #1ae40050
-def _keep(folder: Path, files: dict[str, pd.DataFrame | pd.Series]) -> None:
-    with staged(folder) as staging:
-        for name, content in files.items():
-            if isinstance(content, pd.Series):
-                write_fasta(content, staging / name, "simulated")
-            else:
-                write_table(content, staging / name)
-        (staging / "metrics.json").write_text(json.dumps({"simulated": True, "files": [*files, "metrics.json"]}))
+# %% ../../nbs/6_reporting/07_demo.ipynb #1f197dda
+class _Demo(NamedTuple):
+    out: Path
+    ended: Event  # once it is set, nothing more is written
 
-# %% ../../nbs/6_reporting/07_demo.ipynb #ec5b6d42
-def _run(name: str, out: Path, **options: Any) -> dict[str, Any]:
-    return run_report(name, **options, out=out / name)
+    def keep(self, folder: str, files: dict[str, pd.DataFrame | pd.Series]) -> Path:
+        """Write some simulated inputs."""
+        if self.ended.is_set():
+            raise KeyboardInterrupt
+        with staged(place := self.out / "simulated" / folder) as staging:
+            for name, content in files.items():
+                if isinstance(content, pd.Series):
+                    write_fasta(content, staging / name, "simulated")
+                else:
+                    write_table(content, staging / name)
+            (staging / "metrics.json").write_text(json.dumps({"simulated": True, "files": [*files, "metrics.json"]}))
+        return place
 
+    def run(self, name: str, **options: Any) -> dict[str, Any]:
+        if self.ended.is_set():
+            raise KeyboardInterrupt
+        return run_report(name, **options, out=self.out if name == "crosshyb" else self.out / name)
 
-def _from_pairs_to_amounts(out: Path) -> list[dict[str, Any]]:
-    inputs, old = out / "simulated", simulate_mixtures(6, 3, divergence=(0.03, 0.14))
+# %% ../../nbs/6_reporting/07_demo.ipynb #6f3c3baf
+def _from_pairs_to_amounts(demo: _Demo) -> list[dict[str, Any]]:
+    old = simulate_mixtures(6, 3, divergence=(0.03, 0.14))
     with TemporaryDirectory() as scratch:
         platform = simulate_platform(simulate_genome(Path(scratch, "genome.fa"), 200_000, probes=1000))
         genome = read_sequences(Path(scratch, "genome.fa"))
-    _keep(
-        inputs,
-        {"pairs.tsv": simulate_gene_family(), "probes.tsv": platform, "genome.fa": genome, "genes.fa": old.genes},
+    inputs = demo.keep(
+        "", {"pairs.tsv": simulate_gene_family(), "probes.tsv": platform, "genome.fa": genome, "genes.fa": old.genes}
     )
     runs = [
-        run_report("crosshyb", pairs=inputs / "pairs.tsv", hidden_sizes=[4], expect=PLANTED, out=out),
-        _run("ppbe", out, probes=inputs / "probes.tsv", reference=inputs / "genome.fa"),
-        _run("design", out, reference=inputs / "genes.fa", count=3, model=out / "ppbe/model.hybnb"),
+        demo.run("crosshyb", pairs=inputs / "pairs.tsv", hidden_sizes=[4], expect=PLANTED),
+        demo.run("ppbe", probes=inputs / "probes.tsv", reference=inputs / "genome.fa"),
+        demo.run("design", reference=inputs / "genes.fa", count=3, model=demo.out / "ppbe/model.hybnb"),
     ]
     probes = pd.concat(
-        [read_table(out / "design/probes.tsv")[old.probes.columns], old.probes.assign(id="old_" + old.probes["id"])]
+        [
+            read_table(demo.out / "design/probes.tsv")[old.probes.columns],
+            old.probes.assign(id="old_" + old.probes["id"]),
+        ]
     )
-    array, on_array = (
-        simulate_signals(old.genes, probes, family_of(old.genes)),
-        {"probes": inputs / "array/probes.tsv", "reference": inputs / "genes.fa"},
+    signals = simulate_signals(old.genes, probes, family_of(old.genes))
+    array = demo.keep(
+        "array",
+        {
+            "probes.tsv": probes,
+            "signals.tsv": signals.intensities,
+            "truth.tsv": signals.truth.reset_index(names="target"),
+        },
     )
-    _keep(
-        inputs / "array",
-        {"probes.tsv": probes, "signals.tsv": array.intensities, "truth.tsv": array.truth.reset_index(names="target")},
-    )
-    return [
-        *runs,
-        _run("audit", out, **on_array),
-        _run("correct", out, **on_array, intensities=inputs / "array/signals.tsv"),
-    ]
+    on_array = {"probes": array / "probes.tsv", "reference": inputs / "genes.fa"}
+    return [*runs, demo.run("audit", **on_array), demo.run("correct", **on_array, intensities=array / "signals.tsv")]
 
-# %% ../../nbs/6_reporting/07_demo.ipynb #ca1a8bc6
-def _the_other_studies(out: Path) -> list[dict[str, Any]]:
+# %% ../../nbs/6_reporting/07_demo.ipynb #2f78d79c
+def _the_other_studies(demo: _Demo) -> list[dict[str, Any]]:
     motifs = {"sequences": "motif_sets.fa.gz", "sites": "motif_sites.tsv", "predictions": "motif_predictions.tsv"}
-    examples = {"difficulty": motifs, "methylation": EXAMPLES}
-    runs = [
-        _run(name, out, quiet=True, **{option: example(file) for option, file in files.items()})
+    examples = {
+        "difficulty": motifs,
+        "methylation": EXAMPLES,
+        "zipper": {"spikein": "spike_in.tsv", "samples": "spike_in_samples.tsv"},
+    }
+    return [
+        demo.run(name, quiet=True, **{option: example(file) for option, file in files.items()})
         for name, files in examples.items()
     ]
-    _keep(out / "simulated/zipper", {"spike_in.tsv": simulate_spike_in()})
-    return [*runs, _run("zipper", out, quiet=True, spikein=out / "simulated/zipper/spike_in.tsv")]
 
 
 def run_demo(out: PathLike) -> list[dict[str, Any]]:
@@ -90,8 +101,10 @@ def run_demo(out: PathLike) -> list[dict[str, Any]]:
     its name within it.
     """
     progress("Simulating the experiments. The first run after installing also compiles hybnb's kernels")
-    with side_by_side():
+    with side_by_side() as ended:
         runs = dict(
-            share_out(lambda chain: chain(Path(out).expanduser()), [_from_pairs_to_amounts, _the_other_studies])
+            share_out(
+                lambda chain: chain(_Demo(Path(out).expanduser(), ended)), [_from_pairs_to_amounts, _the_other_studies]
+            )
         )
     return runs[0] + runs[1]

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['side_by_side', 'run_report']
 
-# %% ../../nbs/6_reporting/06_runner.ipynb #daaeb530
+# %% ../../nbs/6_reporting/06_runner.ipynb #4c7ee777
+import asyncio
 import json
 import os
 import sys
@@ -15,6 +16,7 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
 from typing import Any
 
 from jupyter_client.kernelspec import KernelSpecManager
@@ -40,6 +42,12 @@ class _Kernel(AsyncKernelManager):
         self.clients.append(super().client(**settings))
         return self.clients[-1]
 
+    async def stop(self) -> None:
+        """After an interruption, papermill's tasks are still waiting. They fail when the kernel goes, which is no news."""
+        for task in asyncio.all_tasks():
+            task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        await self.shutdown_kernel(now=True)
+
 
 _FIRST = "import gc, sys; gc.set_threshold(100_000); sys.setswitchinterval(0.0005)"
 
@@ -49,17 +57,21 @@ _RUNNING: set[_Kernel] = set()
 
 
 @contextmanager
-def side_by_side() -> Iterator[None]:
-    """For a block whose threads run reports. If it is interrupted they are stopped, and leave their
-    folders as they were.
+def side_by_side() -> Iterator[Event]:
+    """For a block whose threads run reports. If it is interrupted they are stopped, and leave their folders as they
+    were. The event tells them to start no more.
     """
+    ended = Event()
     try:
-        yield
+        yield ended
     except KeyboardInterrupt:
+        ended.set()
         for kernel in list(_RUNNING):
             if process := getattr(kernel.provisioner, "process", None):
                 process.kill()
         raise
+    finally:
+        ended.set()
 
 
 @contextmanager
@@ -84,10 +96,10 @@ def _kernel(template: Template, staging: Path, threads: int) -> Iterator[_Kernel
             yield kernel
         finally:
             _RUNNING.discard(kernel)
+            if kernel.has_kernel:
+                run_sync(kernel.stop)()
             for client in kernel.clients:
                 client.stop_channels()
-            if kernel.has_kernel:
-                run_sync(kernel.shutdown_kernel)(now=True)
 
 # %% ../../nbs/6_reporting/06_runner.ipynb #82ec3dab
 def _execute(template: Template, parameters: dict[str, Any], staging: Path, quiet: bool) -> Any:
