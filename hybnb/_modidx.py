@@ -1753,6 +1753,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'hybnb.reporting.options.report_names': ( '6_reporting/options.html#report_names',
                                                                                    'hybnb/reporting/options.py')},
             'hybnb.reporting.page': { 'hybnb.reporting.page._as_mathml': ('6_reporting/page.html#_as_mathml', 'hybnb/reporting/page.py'),
+                                      'hybnb.reporting.page.ready_exporter': ( '6_reporting/page.html#ready_exporter',
+                                                                               'hybnb/reporting/page.py'),
                                       'hybnb.reporting.page.render_page': ('6_reporting/page.html#render_page', 'hybnb/reporting/page.py'),
                                       'hybnb.reporting.page.whole_page': ('6_reporting/page.html#whole_page', 'hybnb/reporting/page.py')},
             'hybnb.reporting.pictures': { 'hybnb.reporting.pictures._plain_ticks': ( '6_reporting/pictures.html#_plain_ticks',

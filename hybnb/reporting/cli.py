@@ -7,6 +7,8 @@ __all__ = ['main']
 
 # %% ../../nbs/6_reporting/08_cli.ipynb #386a8b3c
 import argparse
+import atexit
+import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -145,6 +147,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `hybnb` command, and give its exit status."""
     if arguments is None:  # run as a command, where being told to stop is an interruption too
         signal.signal(signal.SIGTERM, signal.default_int_handler)
+        atexit.register(gc.freeze)  # looking for garbage on the way out takes a third of a second
     try:
         message, status = _run(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:

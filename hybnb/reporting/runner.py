@@ -26,7 +26,7 @@ from jupyter_client.utils import run_sync
 from ..io.errors import InputError
 from ..io.files import replacing
 from .options import Template, checked_parameters, read_template
-from .page import render_page
+from .page import ready_exporter, render_page
 from .results import STAGING_VARIABLE, staged
 from ..runtime.progress import progress
 
@@ -43,7 +43,7 @@ class _Kernel(AsyncKernelManager):
         return self.clients[-1]
 
     async def stop(self) -> None:
-        """After an interruption, papermill's tasks are still waiting. They fail when the kernel goes, which is no news."""
+        """After an interruption, papermill's tasks are still waiting. They fail when the kernel goes, unheard."""
         for task in asyncio.all_tasks():
             task.add_done_callback(lambda done: done.cancelled() or done.exception())
         await self.shutdown_kernel(now=True)
@@ -101,11 +101,12 @@ def _kernel(template: Template, staging: Path, threads: int) -> Iterator[_Kernel
             for client in kernel.clients:
                 client.stop_channels()
 
-# %% ../../nbs/6_reporting/06_runner.ipynb #82ec3dab
-def _execute(template: Template, parameters: dict[str, Any], staging: Path, quiet: bool) -> Any:
+# %% ../../nbs/6_reporting/06_runner.ipynb #a2ceb3f0
+def _execute(template: Template, parameters: dict[str, Any], staging: Path, quiet: bool) -> dict[str, str]:
+    """The executed notebook and its page, by file name."""
     with _kernel(template, staging, parameters.get("threads", 0)) as kernel, ThreadPoolExecutor(1) as meanwhile:
         papermill, nbformat, nbclient = map(import_module, ("papermill", "nbformat", "nbclient"))
-        meanwhile.submit(import_module, "nbconvert")
+        exporter = meanwhile.submit(ready_exporter)
         try:
             notebook = papermill.execute_notebook(
                 nbformat.read(template.path, as_version=4),
@@ -124,12 +125,17 @@ def _execute(template: Template, parameters: dict[str, Any], staging: Path, quie
             raise
         except nbclient.exceptions.DeadKernelError:
             raise OSError("The report's process was killed, perhaps for want of memory") from None
+    if not (staging / "metrics.json").exists():  # papermill takes an interruption for a normal end
+        raise KeyboardInterrupt
     notebook.metadata.pop("papermill")
     for cell in notebook.cells:  # timings and progress belong to the terminal, not to the result
         cell.metadata = nbformat.from_dict({"tags": cell.metadata.get("tags", [])})
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-    return notebook
+    return {
+        "report.ipynb": nbformat.writes(notebook),
+        "report.html": render_page(notebook, template.title, exporter.result()),
+    }
 
 # %% ../../nbs/6_reporting/06_runner.ipynb #d5beca3d
 def run_report(name: str, /, *, quiet: bool = False, **parameters: Any) -> dict[str, Any]:
@@ -141,13 +147,7 @@ def run_report(name: str, /, *, quiet: bool = False, **parameters: Any) -> dict[
     with staged(values["out"]) as staging:
         if not quiet:
             progress(f"Starting the {name} report")
-        notebook = _execute(template, values, staging, quiet)
-        if not (staging / "metrics.json").exists():  # papermill takes an interruption for a normal end
-            raise KeyboardInterrupt
-        for file, text in (
-            ("report.ipynb", import_module("nbformat").writes(notebook)),
-            ("report.html", render_page(notebook, template.title)),
-        ):
+        for file, text in _execute(template, values, staging, quiet).items():
             with replacing(staging / file) as draft:
                 draft.write_text(text + "\n", encoding="utf-8")
         return dict(json.loads((staging / "metrics.json").read_bytes()))

@@ -21,7 +21,7 @@ from ..learning.estimator import reproducibly
 from ..learning.folds import deal_folds, outer_folds
 from ..runtime.kernels import Array
 from ..runtime.progress import progress
-from ..runtime.threads import thread_map
+from ..runtime.threads import thread_count, thread_map, using_threads
 from .baselines import PDNN, HekstraModel, HeldModel
 from .dose_model import MIN_TRANSCRIPTS, BlindModel, DoseModel, calibration, usable
 from .signal_model import SignalModel
@@ -124,7 +124,10 @@ def concentration_scores(found: pd.DataFrame) -> dict[str, float]:
         "coverage": present["true_pM"].between(present["low"], present["high"]).mean(),
     }
 
-# %% ../../nbs/4_zipper/08_study.ipynb #5fdff806
+# %% ../../nbs/4_zipper/08_study.ipynb #546d93d0
+_WORTH_THREADS = 1000  # readings; a smaller fit is mostly Python, where threads only wait for each other
+
+
 @dataclass(frozen=True)
 class ZipperStudy:
     """All that a zipper report shows."""
@@ -161,7 +164,8 @@ def study_spike_in(
         "shuffled": table.assign(sequence=np.random.default_rng(seed).permutation(sequences)[probe])
     }
     progress(f"Fitting {len(models)} models to {table['fold'].nunique()} folds")
-    with warnings.catch_warnings(action="ignore"):  # the report says what did not converge
+    threads = thread_count() if len(table) >= _WORTH_THREADS else 1
+    with using_threads(threads), warnings.catch_warnings(action="ignore"):  # the report says what did not converge
         whole = models | {"zipper": clone(models["zipper"]).set_params(method=method)}
         fitted = dict(
             zip(
@@ -190,6 +194,7 @@ def study_spike_in(
                 lambda name: _held_out(models[name], table, three)[2].assign(model=name), ["zipper", "no_target_target"]
             )
         )
+    with warnings.catch_warnings(action="ignore"):  # and what is unfamiliar
         inferred = None if samples is None else _inferred(fitted[use], samples, scale)
 
     held_out, scores = {}, {}
