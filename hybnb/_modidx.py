@@ -1951,6 +1951,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                        'hybnb.runtime.cluster.share_out': ('0_runtime/cluster.html#share_out', 'hybnb/runtime/cluster.py'),
                                        'hybnb.runtime.cluster.using_client': ( '0_runtime/cluster.html#using_client',
                                                                                'hybnb/runtime/cluster.py')},
+            'hybnb.runtime.interpreter': { 'hybnb.runtime.interpreter.tune_interpreter': ( '0_runtime/interpreter.html#tune_interpreter',
+                                                                                           'hybnb/runtime/interpreter.py')},
             'hybnb.runtime.kernels': { 'hybnb.runtime.kernels.kernel': ('0_runtime/kernels.html#kernel', 'hybnb/runtime/kernels.py'),
                                        'hybnb.runtime.kernels.summing_kernel': ( '0_runtime/kernels.html#summing_kernel',
                                                                                  'hybnb/runtime/kernels.py')},

@@ -6,6 +6,7 @@
 __all__ = ['Unmixed', 'unmix']
 
 # %% ../../nbs/5_design/18_unmixing.ipynb #54a00ed8
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from .mixing import TAIL, Links, Readings, Scales, misfits, mix, pull_to_levels,
 from .responses import linked
 from ..runtime.kernels import Array, kernel
 from ..runtime.progress import progress
-from ..runtime.threads import thread_map
+from ..runtime.threads import thread_count, thread_map, using_threads
 
 # %% ../../nbs/5_design/18_unmixing.ipynb #6be78457
 _STEP, _BACKGROUND_SPREAD = np.float32(0.7), 0.5
@@ -289,7 +290,10 @@ def _pooled(bundles: list[_Bundle], walks: int, sets: Array, rows: int, scales: 
     )
     return Unmixed(total, spreads[0], spreads[1], abundance, response, background, affinity, scales, has_repeats)
 
-# %% ../../nbs/5_design/18_unmixing.ipynb #a6ca3efc
+# %% ../../nbs/5_design/18_unmixing.ipynb #c81d1e28
+_WORTH_THREADS = 4000  # readings; with fewer, a step is mostly Python, where threads only wait for each other
+
+
 def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, seed: int) -> Unmixed:
     """Unmix the readings. `table` has numbered responses, `sets` numbers the targets whose total is wanted, and `start`
     holds first guesses of ln abundance.
@@ -319,9 +323,11 @@ def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, se
         for k, (_, rows) in enumerate(table.groupby(bundle[probe]))
         for walk in range(walks)
     ]
+    threads = thread_count() if probes * samples >= _WORTH_THREADS else 1
     for block in range(blocks):
         settings = scales, _BLOCK, 0.8 if block < 4 else 0.96, (recording := block >= 0.45 * blocks)
-        sums = np.sum(thread_map(lambda part, settings=settings: part.wander(*settings), bundles), axis=0)  # type: ignore[misc]
+        with using_threads(threads):
+            sums = np.sum(thread_map(methodcaller("wander", *settings), bundles), axis=0)
         scales = scales if recording else _learned(scales, sums, has_repeats, samples > 1)
         if len(bundles) > 20 and block % 10 == 0:
             progress(f"Unmixing: {block / blocks:.0%}")

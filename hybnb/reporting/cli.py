@@ -7,8 +7,6 @@ __all__ = ['main']
 
 # %% ../../nbs/6_reporting/08_cli.ipynb #386a8b3c
 import argparse
-import atexit
-import gc
 import signal
 import sys
 from collections.abc import Sequence
@@ -20,6 +18,7 @@ from typing import Any, NoReturn
 
 from ..io.errors import InputError, suggestion
 from .options import Template, checked_parameters, read_template, report_names
+from ..runtime.interpreter import tune_interpreter
 from ..runtime.progress import progress, show_progress
 
 # %% ../../nbs/6_reporting/08_cli.ipynb #538b8d21
@@ -147,7 +146,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run the `hybnb` command, and give its exit status."""
     if arguments is None:  # run as a command, where being told to stop is an interruption too
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        atexit.register(gc.freeze)  # looking for garbage on the way out takes a third of a second
+        tune_interpreter()
     try:
         message, status = _run(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:

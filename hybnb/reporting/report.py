@@ -32,6 +32,7 @@ from .options import Template, checked_parameters, read_template
 from .pictures import as_png
 from .results import STAGING_VARIABLE, fingerprints, input_paths, staged
 from .searchable import searchable_table
+from ..runtime.interpreter import tune_interpreter
 from ..runtime.progress import show_progress
 
 # %% ../../nbs/6_reporting/04_report.ipynb #23c06d0b
@@ -95,6 +96,7 @@ class Report:
         self.name, self.template = name, read_template(name)
         self.parameters = checked_parameters(self.template, _without_idle_examples(self.template, namespace))
         show_progress()
+        tune_interpreter()
         rename_columns(self.parameters.get("columns", ""))
         if dataset := self.parameters.get("dataset"):
             for key, path in (

@@ -49,7 +49,7 @@ class _Kernel(AsyncKernelManager):
         await self.shutdown_kernel(now=True)
 
 
-_FIRST = "import gc, sys; gc.set_threshold(100_000); sys.setswitchinterval(0.0005)"
+_FIRST = "from hybnb.runtime.interpreter import tune_interpreter; tune_interpreter()"
 
 
 _THREAD_LIMITS = ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")

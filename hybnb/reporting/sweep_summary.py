@@ -23,17 +23,18 @@ from .pictures import as_png
 from .results import read_record, staged
 from .searchable import searchable_table
 
-# %% ../../nbs/6_reporting/19_sweep_summary.ipynb #8edc2e61
-_MOST_PANELS, _ROW, _LEGEND = 120, 2.5, 0.8  # the last two in inches
+# %% ../../nbs/6_reporting/19_sweep_summary.ipynb #38f5dcb4
+_MOST_PANELS, _ROW, _LEGEND = 120, 2.3, 0.8  # the last two in inches
 
 
 def plot_sweep(values: pd.DataFrame, figures: pd.DataFrame, against: str) -> Figure:
     """Each column of `figures` against one column of `values`."""
     numbers = pd.to_numeric(values[against], errors="coerce")  # a text option, such as length, may hold numbers
     rows, is_number = -(-figures.shape[1] // 3), numbers.notna().all()
-    picture = Figure((9.5, height := _LEGEND + _ROW * rows))
+    top = 0.5 + _LEGEND * (values.shape[1] > 1)
+    picture = Figure((9.5, height := top + _ROW * rows))
     picture.subplots_adjust(
-        0.08, 0.55 / height, 0.98, 1 - (_LEGEND + 0.5) / height, 0.3, 0.85
+        0.08, 0.55 / height, 0.98, 1 - top / height, 0.38, 0.7
     )  # finding a layout would take longer than a run
     x = (
         numbers.sort_values()
