@@ -6,7 +6,8 @@
 __all__ = ['MIN_ROWS', 'Model', 'as_response', 'UnfamiliarWarning', 'ranges_of', 'outside_ranges', 'warn_if_unfamiliar',
            'standardized', 'reproducibly']
 
-# %% ../../nbs/2_learning/02_estimator.ipynb #43c3438d
+# %% ../../nbs/2_learning/02_estimator.ipynb #2c25a14f
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -118,8 +119,17 @@ def _libraries() -> Any:
     return ThreadpoolController()
 
 
+_TURN = threading.Lock()
+_HELD: list[Any] = []  # a limit for each block that is under way, in any thread
+
+
 @contextmanager
 def reproducibly() -> Iterator[None]:
     """Keep the matrix libraries to one thread, in a `with` block or a decorated function."""
-    with _libraries().limit(limits=1, user_api="blas"):
+    with _TURN:
+        _HELD.append(_libraries().limit(limits=1, user_api="blas"))
+    try:
         yield
+    finally:
+        with _TURN:  # the setting is the whole process's, so only the last block to end may lift it
+            _HELD.pop().restore_original_limits()

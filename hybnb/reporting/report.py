@@ -143,7 +143,10 @@ class Report:
         self._figures += 1
         if self.simulated:
             figure.suptitle("Simulated data", x=0.99, ha="right", fontsize=9, color="firebrick")
-        about = {"width": round(100 * figure.get_figwidth()), "alt": escape(caption)}
+        about = {
+            "width": round(100 * figure.get_figwidth()),
+            "alt": re.sub(r"""[<>&"]""", " ", caption).replace("'", "’"),
+        }
         display({"image/png": as_png(figure, dpi=130)}, metadata={"image/png": about}, raw=True)
         _show(f"<p class='caption'><b>Figure {self._figures}.</b> {escape(caption)}</p>")
 

@@ -130,6 +130,8 @@ def _execute(template: Template, parameters: dict[str, Any], staging: Path, quie
     notebook.metadata.pop("papermill")
     for cell in notebook.cells:  # timings and progress belong to the terminal, not to the result
         cell.metadata = nbformat.from_dict({"tags": cell.metadata.get("tags", [])})
+        if "injected-parameters" in cell.metadata.tags:
+            cell.id = "injected-parameters"  # not a random one, so that the same run gives the same page
         if cell.cell_type == "code":
             cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     return {
