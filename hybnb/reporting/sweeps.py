@@ -25,6 +25,7 @@ from ..io.files import PathLike
 from ..io.scheduler import on_cluster
 from .options import Template, checked_parameters, read_template
 from .results import clear_unfinished, fingerprints, input_paths, read_record
+from .runner import run_report, side_by_side
 from ..runtime.cluster import share_out
 from ..runtime.progress import progress
 from ..runtime.threads import thread_count
@@ -89,7 +90,7 @@ def _run(name: str, here: Path, values: dict[str, Any]) -> str:
     """Do one run, and say what went wrong, if anything."""
     try:
         os.chdir(here)  # a cluster's worker began elsewhere
-        import_module("hybnb.reporting.runner").run_report(name, quiet=True, **values)
+        run_report(name, quiet=True, **values)
     except Exception as error:  # whatever it is, the other runs go on
         return str(getattr(error, "evalue", error)) or type(error).__name__
     clear_unfinished(values["out"])
@@ -98,11 +99,11 @@ def _run(name: str, here: Path, values: dict[str, Any]) -> str:
 # %% ../../nbs/6_reporting/18_sweeps.ipynb #5f088333
 def _run_all(name: str, todo: list[dict[str, Any]], jobs: int, scheduler: str) -> dict[str, str]:
     """What went wrong, by the run's folder."""
-    jobs, runner = min(jobs or thread_count(), len(todo)), import_module("hybnb.reporting.runner")
+    jobs = min(jobs or thread_count(), len(todo))
     failures: dict[str, str] = {}
     share = {"threads": 1 if scheduler else max(thread_count() // jobs, 1)}
     tasks = [values | share if values.get("threads") == 0 else values for values in todo]
-    with runner.side_by_side(), on_cluster(scheduler):
+    with side_by_side(), on_cluster(scheduler):
         for done, (k, error) in enumerate(share_out(partial(_run, name, Path.cwd()), tasks, jobs), 1):
             progress(
                 f"Run {done} of {len(todo)}, {Path(todo[k]['out']).name}: {'failed. ' + error if error else 'done'}"
