@@ -4,6 +4,7 @@ import io
 import random
 import subprocess
 import sys
+from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from hybnb import InputError, read_sequences, read_table, write_table
-from hybnb.io import cells, rows, sample_tables
+from hybnb.io import cells, gff, rows, sample_tables
 from hybnb.io.pair_tables import read_pairs
 from hybnb.io.references import Reference
 from hybnb.io.tables import write_bed
@@ -243,3 +244,28 @@ def test_oddities_far_below_the_top_rows(tmp_path):
     assert len(read(f"id\tA\n{body}!series_matrix_table_end\t\n")) == 20_000
     from_r = read("A\tB\n" + "".join(f"p{k}\t{k}.5\t{'' if k < 1500 else 2}\n" for k in range(2000)))
     assert from_r["A"].iloc[-1] == 1999.5 and from_r["B"].sum() == 1000
+
+
+def test_each_feature_of_a_shuffled_gff_finds_its_gene(tmp_path, monkeypatch):
+    monkeypatch.setattr(gff, "_CELLS", 7)
+    choose, features = random.Random(0), []
+    for gene, spelt in [("007", "007"), ("a b", "a%20b"), ("é", "é"), ("g", "g"), ("g1", "g1")]:
+        features.append((gene, "", [f"ID={spelt}"]))
+        for transcript in (f"{spelt}.{k}" for k in range(3)):
+            features.append((gene, gene, [f"ID={transcript}", f"Parent={spelt}"]))
+            features += [(gene, unquote(transcript), [f"Parent={transcript}"])] * 4
+    choose.shuffle(features)
+    lines = []
+    for _, _, attributes in features:
+        cell = choose.sample(every := [*attributes, "geneID=5", "Note=Parent=x", "IDs=3"], len(every))
+        lines.append("1\t.\texon\t1\t9\t.\t+\t.\t" + choose.choice([";", "; "]).join(cell) + "\n")
+    found = gff.read_gff(written(tmp_path, "".join(lines).encode()))
+    assert found[["gene", "transcript"]].to_numpy().tolist() == [[gene, parent] for gene, parent, _ in features]
+
+
+@pytest.mark.parametrize(("thousands", "decimal"), [(",", "."), (".", ","), ("\u202f", ","), ("’", ".")])
+def test_numbers_with_thousands_separators(tmp_path, rng, thousands, decimal):
+    values = (rng.normal(size=300) * 10.0 ** rng.integers(-1, 8, 300)).round(2)
+    spelt = [f"{value:,.2f}".translate({ord(","): thousands, ord("."): decimal}) for value in values]
+    text = "id\tintensity\n" + "".join(f"p{k}\t{cell}\n" for k, cell in enumerate([*spelt, "n.d."]))
+    np.testing.assert_array_equal(read_table(written(tmp_path, text.encode()))["intensity"], [*values, np.nan])

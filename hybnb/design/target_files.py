@@ -14,10 +14,12 @@ import numpy as np
 import pandas as pd
 
 from .placing import Place
+from ..io.blocks import bed_blocks
 from ..io.cells import is_workbook, parse_cells, require_columns
 from ..io.errors import InputError
 from ..io.files import as_text, read_bytes
-from ..io.regions import BED_ROW, GFF_ROW, bed_blocks, checked_intervals, first_row, read_bed, read_gff
+from ..io.gff import GFF_ROW, read_gff
+from ..io.regions import BED_ROW, checked_intervals, first_row, read_bed
 from ..io.sequences import LETTERS, as_named_sequences, is_fasta, is_path, read_records
 from ..io.tables import parse_numbers, unmarked
 from ..runtime.kernels import Array
@@ -82,9 +84,9 @@ def _table_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
     return _bed_places(checked_intervals(rows, source), source)
 
 # %% ../../nbs/5_design/05_target_files.ipynb #2829f0f1
-def _covered(intervals: pd.DataFrame, depth: int) -> Array:
+def _covered(intervals: Array, depth: int) -> Array:
     """The stretches that at least `depth` of the intervals cover."""
-    starts, ends = np.sort(intervals["start"]), np.sort(intervals["end"])
+    starts, ends = np.sort(intervals, axis=0).T
     edges = np.union1d(starts, ends)
     inside = np.searchsorted(starts, edges, "right") - np.searchsorted(ends, edges, "right") >= depth
     return np.asarray(edges[np.diff(inside, prepend=False)].reshape(-1, 2))
@@ -94,17 +96,17 @@ def _gff_genes(path: Any, common: bool) -> Wanted:
     table = read_gff(path)
     table["key"] = table["gene"].where(table["gene"] != "", "\t" + table.index.astype(str))
     of_genes = table["key"].isin(table["key"][table["type"].str.fullmatch(".*(gene|rna|transcript)|exon|cds")])
-    genes = [
-        rows
-        for _, rows in (table[of_genes] if of_genes.any() else table).groupby(
-            ["key", "chrom", "strand"], sort=False, observed=True
-        )
-    ]
-    heads, places = pd.concat([rows[:1] for rows in genes]), {}
-    for name, rows in zip(_named(heads, heads["gene"]), genes, strict=True):
-        exons = rows[rows["type"].str.fullmatch("exon" if "exon" in rows["type"].to_numpy() else "cds|.*utr")]
-        blocks = _covered(exons, exons["transcript"].nunique() if common else 1) if len(exons) else _covered(rows, 1)
-        places[name] = Place(rows["chrom"].iloc[0], _strand(rows["strand"].iloc[0], path, rows.index[0]), blocks)
+    kept = table[of_genes] if of_genes.any() else table
+    by_gene = kept.groupby(["key", "chrom", "strand"], sort=False, observed=True)
+    genes = sorted(by_gene.indices.values(), key=lambda rows: rows[0])
+    is_exon, is_part = (kept["type"].str.fullmatch(kinds).to_numpy(bool) for kinds in ("exon", "cds|.*utr"))
+    spans, transcripts = kept[["start", "end"]].to_numpy(), kept["transcript"].to_numpy()
+    heads, places = kept.take([rows[0] for rows in genes]), {}
+    for name, head, rows in zip(_named(heads, heads["gene"]), heads.itertuples(), genes, strict=True):
+        exons = rows[(is_exon if is_exon[rows].any() else is_part)[rows]]
+        depth = len(set(transcripts[exons])) if common and len(exons) else 1
+        blocks = _covered(spans[exons if len(exons) else rows], depth)
+        places[name] = Place(head.chrom, _strand(head.strand, path, head.Index), blocks)
     return Wanted(dict(places), "genes", not_genes=table["key"][~of_genes].nunique() * bool(of_genes.any()))
 
 # %% ../../nbs/5_design/05_target_files.ipynb #8654296a

@@ -231,6 +231,7 @@ class _Passing(io.BufferedIOBase):
 
 # %% ../../nbs/1_io/04_cells.ipynb #289f5874
 _DECIMAL_COMMA = re.compile(r"(?m)^(?![+-]?[1-9]\d{0,2},\d{3}([eE]|$))[+-]?\d*,\d+([eE][+-]?\d+)?$")
+_THOUSANDS = re.compile(r"\d[,.]\d{3}[,.]\d|\d[ '’\xa0\u202f]\d{3}")  # pandas need not try such a column
 _NOT_ONE_POINT = re.compile(r",|\.\d{3}\.")
 
 
@@ -238,12 +239,14 @@ def _part_rows(width: int) -> int:
     """How many rows pandas reads at a time: few enough to stay in the processor's cache, and enough to outweigh its
     cost for each column.
     """
-    return min(max((1 << 20) // width, 5_000), 20_000)
+    return min(max((1 << 20) // width, 5_000), 60_000)
 
 
 def _packed(part: pd.DataFrame, kind: Any) -> pd.DataFrame:
     """The same columns, with all decimals in one array of the given kind. pandas is slow with an array for each."""
     names = part.columns[[dtype.kind == "f" for dtype in part.dtypes]]
+    if kind is float and len(names) < 10 and bool not in part.dtypes.tolist():
+        return part
     decimals = pd.DataFrame(part[names].to_numpy(kind), part.index, names, copy=False)
     words = {
         name: object for name, dtype in part.dtypes.items() if dtype.kind == "b"
@@ -285,6 +288,7 @@ class TextGrid(Grid):
             for group in numbers
         ]
         wanted = {name for name in chain(*numbers) if name not in self.unnamed or top[name].strip()}
+        wanted -= {name for name in wanted if _THOUSANDS.search(top[name])}
         table, zero_led = self._parsed(list(top), wanted, "," if any(proven) else ".", kind)
         kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
         plain = {

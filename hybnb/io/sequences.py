@@ -135,7 +135,9 @@ def _longest_versions(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(versions=table.groupby("id")["id"].transform("size")).drop(index=nested)
 
 
-def read_records(path: PathLike, genes: bool = False, numbers: Groups = ()) -> pd.DataFrame:
+def read_records(
+    path: PathLike, genes: bool = False, numbers: Groups = (), max_length: int | None = None
+) -> pd.DataFrame:
     """A file's checked `id` and `sequence`, and a table's other columns as text. The index is each record's line.
 
     In a file of `genes` a sequence may be empty, and an id may come again for a part of the same sequence, as for a
@@ -157,7 +159,7 @@ def read_records(path: PathLike, genes: bool = False, numbers: Groups = ()) -> p
     filled = sequences != "" if genes else slice(None)
     lines = table.index[filled]
     sequences[filled] = clean_sequences(
-        sequences[filled].tolist(), lambda k: f"{path}, line {lines[k]}, id {ids[lines[k]]}"
+        sequences[filled].tolist(), lambda k: f"{path}, line {lines[k]}, id {ids[lines[k]]}", max_length
     )
     return table.assign(sequence=pd.Series(sequences, table.index, table["sequence"].dtype, copy=False))
 

@@ -11,7 +11,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from itertools import count, repeat
+from itertools import compress, count, repeat
 from typing import Any
 
 import numpy as np
@@ -33,20 +33,25 @@ def joined(column: pd.Series) -> str:
         return "\n".join(map(str, cells))
 
 
-def numbered(column: pd.Series) -> tuple[Any, Any]:
+def numbered(column: Any) -> tuple[Any, Any]:
     """Each cell's number among the distinct values, and those in the order in which they first come. On text that
     repeats, it is quicker than `pd.factorize`.
     """
+    cells = np.asarray(column, object)
+    # pandas' reader makes one string for many equal cells. Its address tells them, without a look at the text.
+    shared, addresses = pd.factorize(np.frombuffer(cells.tobytes(), np.intp))
+    holders = np.empty(len(addresses), np.intp)
+    holders[shared] = np.arange(len(cells))
     numbers: dict[Any, int] = defaultdict(count().__next__)
-    which = np.fromiter(map(numbers.__getitem__, np.asarray(column, object)), np.intp, len(column))
-    return which, np.fromiter(numbers, object, len(numbers))
+    which = np.fromiter(map(numbers.__getitem__, cells[holders]), np.intp, len(holders))
+    return which[shared], np.fromiter(numbers, object, len(numbers))
 
 
-def each_once(column: pd.Series, function: Callable[[str], Any]) -> pd.Series:
-    """A function of each cell's text, worked out once for each distinct value."""
+def each_once(column: pd.Series, function: Callable[[str], str]) -> pd.Series:
+    """A function of each cell's text, worked out once for each distinct value, as a category."""
     which, distinct = numbered(column)
-    results = [function("" if pd.isna(value) else str(value).strip()) for value in distinct]
-    return pd.Series(np.array(results, object)[which], column.index, object, copy=False)
+    results = pd.Index([function("" if pd.isna(value) else str(value).strip()) for value in distinct], object)
+    return pd.Series(pd.Categorical(results).take(which), column.index)
 
 
 def is_missing(column: pd.Series) -> Any:
@@ -65,21 +70,22 @@ def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"[+\-−]?({whole}([{decimal}]\d*)?|[{decimal}]\d+)([eE][+\-]?\d+)?")
 
 
-_SPELLINGS = [
-    (_number_pattern(decimal, thousands), re.compile(rf"[{thousands}\s'’]"), decimal)
-    for decimal, thousands in (".,", ",.")
-]
+_SPELLINGS = [(_number_pattern(decimal, thousands), decimal, thousands) for decimal, thousands in (".,", ",.")]
+_SHAPE = str.maketrans("23456789", "1" * 8)  # to the patterns these digits are alike, so few cells differ
 
 
-def _spelt(cells: list[str], pattern: re.Pattern[str], thousands: re.Pattern[str], decimal: str) -> list[float]:
-    """The cells' values in one spelling; infinite where a cell does not fit it."""
-    plain = str.maketrans({decimal: ".", "−": "-"})
-    return [
-        float(thousands.sub("", cell).translate(plain))
-        if pattern.fullmatch(cell)
-        else (np.nan if cell.lower() in MISSING else np.inf)
-        for cell in cells
-    ]
+def _both_spellings(cells: list[str]) -> list[Any]:
+    """The cells' values with a decimal point, and with a comma; infinite where a cell does not fit that spelling."""
+    text = "\0".join(cells)
+    which, shapes = pd.factorize(np.array(text.translate(_SHAPE).split("\0"), object))
+    otherwise = np.where([shape.lower() in MISSING for shape in shapes], np.nan, np.inf)[which]
+    spaces, readings = re.findall(r"[\s'’]", "".join(set("".join(shapes)))), []
+    for pattern, decimal, thousands in _SPELLINGS:
+        fits = np.array([bool(pattern.fullmatch(shape)) for shape in shapes])[which]
+        plain = text.translate(str.maketrans(decimal + "−", ".-", "".join([thousands, *spaces])))
+        readings.append(otherwise.copy())
+        readings[-1][fits] = np.fromiter(map(float, compress(plain.split("\0"), fits.tolist())), float)
+    return readings
 
 # %% ../../nbs/1_io/05_tables.ipynb #6425edc3
 def _text_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
@@ -95,8 +101,7 @@ def _text_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
         values = np.array([float(_AS_NAN.get(cell, cell)) for cell in flat])
         if not np.isinf(values).any() and "_" not in "".join(flat):
             return pd.DataFrame(values.reshape(cells.shape), cells.index, cells.columns)
-    which, distinct = pd.factorize(np.array(flat, object))
-    point, comma = (np.array(_spelt(distinct.tolist(), *spelling))[which] for spelling in _SPELLINGS)
+    point, comma = _both_spellings(flat)
     values = min(point, comma, key=lambda reading: np.isinf(reading).sum())
     if np.isinf(values).any():
         raise InputError(
