@@ -150,32 +150,51 @@ def _probes(features: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, Array, di
         raise InputError(f"{path}: every feature is a control or has no sequence. Check the design.")
     return with_own_ids(probes), kept, counts
 
-# %% ../../nbs/1_io/24_array_sets.ipynb #b144581b
-def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str = "") -> Arrays:
-    """Read files or folders of one design. A design file among them is used, unless `design` is given."""
-    every, channel = files_in(given), _wave(channel)
-    kinds = {path: file_kind(path) for path in every}
-    paths = {path: _channel_of(path, kind) for path, kind in kinds.items() if kind in ARRAY_KINDS}
-    designs = files_in(design) or [path for path, kind in kinds.items() if kind in DESIGN_KINDS]
-    rows, notes = None if sheet is None else read_sheet(sheet), []
-    names = {path: re.sub(_ENDINGS, "", path.name) for path in paths} if rows is None else _in_sheet(paths, rows, sheet)
-    colours = {path: paths[path] for path in names}
-    if (len(waves := set(colours.values()) - {""}) > 1 or channel) and channel != "both":
+# %% ../../nbs/1_io/24_array_sets.ipynb #ae4a0f57
+def _samples_of(
+    kinds: Mapping[Path, str | None], rows: pd.DataFrame | None, sheet: Any, channel: str
+) -> tuple[dict[Path, str], bool]:
+    """The sample of each file that is to be read, and whether the files come in two colours."""
+    colours = {path: _channel_of(path, kind) for path, kind in kinds.items() if kind in ARRAY_KINDS}
+    names = (
+        {path: re.sub(_ENDINGS, "", path.name) for path in colours} if rows is None else _in_sheet(colours, rows, sheet)
+    )
+    has_two = len({colours[path] for path in names} - {""}) > 1
+    if (has_two or channel) and channel != "both":
         names = {path: name for path, name in names.items() if colours[path] in ("", channel or "532")}
-    elif len(waves) > 1 and rows is not None and len(set(names.values())) < len(names):
+    elif has_two and rows is not None and len(set(names.values())) < len(names):
         names = {path: f"{name}_{colours[path]}" for path, name in names.items()}
     if not names:
         raise InputError(
-            f"None of the {len(every)} files is an "
+            f"None of the {len(kinds)} files is an "
             f"array{f' of the channel {channel}' * bool(channel)}. Check the folder."
         )
-    if passed := [
-        path.name for path in every if path not in names and path not in designs and path != Path(sheet or "")
-    ]:
-        notes.append(
-            f"{len(passed):,} files were not read, as they are no arrays, of another channel, or not "
-            f"in the sample sheet: {', '.join(passed[:6])}{', …' * (len(passed) > 6)}."
-        )
+    return names, has_two
+
+
+def _passed_over(names: list[str]) -> list[str]:
+    note = (
+        f"{len(names):,} files were not read, as they are no arrays, of another channel, or not "
+        f"in the sample sheet: {', '.join(names[:6])}{', …' * (len(names) > 6)}."
+    )
+    return [note] if names else []
+
+# %% ../../nbs/1_io/24_array_sets.ipynb #4b78051d
+def _with_saturation(features: pd.DataFrame, column: str, kept: Array) -> tuple[Array, Array]:
+    values = features[column].to_numpy(np.float32)[kept]
+    at_top = values == max(np.nanmax(values, initial=0), 10_000)
+    return values, is_saturated(features, column)[kept] | (at_top & (at_top.sum() >= 3))
+
+# %% ../../nbs/1_io/24_array_sets.ipynb #b144581b
+def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str = "") -> Arrays:
+    """Read files or folders of one design. A design file among them is used, unless `design` is given."""
+    kinds, channel = {path: file_kind(path) for path in files_in(given)}, _wave(channel)
+    designs = files_in(design) or [path for path, kind in kinds.items() if kind in DESIGN_KINDS]
+    rows = None if sheet is None else read_sheet(sheet)
+    names, has_two_colours = _samples_of(kinds, rows, sheet, channel)
+    notes = _passed_over(
+        [path.name for path in kinds if path not in names and path not in (*designs, Path(sheet or ""))]
+    )
     columns, backgrounds, samples, first = [], [], [], None
     for path, name in names.items():
         features = read_features(path, kinds[path])
@@ -193,25 +212,22 @@ def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str 
         features = _lined_up(features, first, path, next(iter(names)))
         flagged = features["flagged"].to_numpy()[kept]
         for column in (wanted := _wanted_columns(features, channel, path)):
-            values, is_geo = features[column].to_numpy(np.float32)[kept], features.attrs["kind"] == "GEO series matrix"
-            at_top = values == max(np.nanmax(values, initial=0), 10_000)
-            full = is_saturated(features, column)[kept] | (at_top & (at_top.sum() >= 3))
-            counts["flagged spots"], counts["saturated spots"] = (
-                counts["flagged spots"] + flagged.sum(),
-                counts["saturated spots"] + (full & ~flagged).sum(),
-            )
+            values, full = _with_saturation(features, column, kept)
+            counts["flagged spots"] += flagged.sum()
+            counts["saturated spots"] += (full & ~flagged).sum()
             columns.append(np.where(flagged | full, np.nan, values))
             backgrounds += (
                 [features[local].to_numpy(np.float32)[kept]]
                 if (local := column.replace("intensity", "background")) in features
                 else []
             )
+            is_geo = features.attrs["kind"] == "GEO series matrix"
             samples.append((column[10:] or name) if is_geo else name + column[9:] * (len(wanted) > 1))
         if len(columns) * len(probes) > MAX_READINGS:
             raise InputError(f"The arrays hold more than the limit of {MAX_READINGS:,} readings. Give fewer at a time.")
         if len(columns) % 20 == 0:
             progress(f"Read {len(columns)} arrays")
-    if not channel and (len(waves) > 1 or "intensity_532" in features):
+    if not channel and (has_two_colours or "intensity_532" in features):
         notes.append(
             "The arrays have two colours, and the green (532) was used. --channel 635 or both chooses otherwise."
         )
