@@ -24,7 +24,7 @@ from ..io.errors import InputError, suggestion
 from ..io.files import PathLike
 from ..io.scheduler import on_cluster
 from .options import Template, checked_parameters, read_template
-from .results import clear_unfinished, fingerprints, input_paths, read_record
+from .results import fingerprints, input_paths, read_record
 from .runner import run_report, side_by_side
 from ..runtime.cluster import share_out
 from ..runtime.progress import progress
@@ -93,7 +93,6 @@ def _run(name: str, here: Path, values: dict[str, Any]) -> str:
         run_report(name, quiet=True, **values)
     except Exception as error:  # whatever it is, the other runs go on
         return str(getattr(error, "evalue", error)) or type(error).__name__
-    clear_unfinished(values["out"])
     return ""
 
 # %% ../../nbs/6_reporting/20_sweeps.ipynb #5f088333
