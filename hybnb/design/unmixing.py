@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array, csr_array
 
-from .mixing import TAIL, Links, Readings, Scales, misfits, mix, pull_to_levels, share_out
+from .mixing import TAIL, Links, Readings, Scales, misfits, mix, pass_back, pull_to_levels
 from .responses import linked
 from ..runtime.kernels import Array, kernel
 from ..runtime.progress import progress
@@ -153,7 +153,7 @@ class _Bundle:
         at all while recording.
         """
         samples, steadiest = self.mixed.shape[1], _steadiest(scales)
-        share_out(self.links, *self._mix(), np.reciprocal(self.mixed), self.on[0], *self.on[2:])
+        pass_back(self.links, *self._mix(), np.reciprocal(self.mixed), self.on[0], *self.on[2:])
         own_probes = np.bincount(self.links.target[~self.links.is_leak], minlength=len(self.targets))
         self.on[0][:] = 1.5 * self.on[0] + 0.3 * own_probes[:, None] + 0.2
         self.on[1][:], self.on[2][:], self.on[3][:] = 0, 1.5 * samples, 1.5 * self.on[3] + 0.02 * samples + 0.5
@@ -178,7 +178,7 @@ class _Bundle:
         for step in range(steps):
             weights, abundances = self._mix()
             misfits(self.readings, scales.noise, self.mixed, np.log(self.mixed, out=self.logs))
-            share_out(self.links, weights, abundances, self.mixed, self.on[0], *self.on[2:])
+            pass_back(self.links, weights, abundances, self.mixed, self.on[0], *self.on[2:])
             pull_to_levels(self.abundance, self.level, self.readings.sample_levels, self.changes, *self.on[:2])
             self.pull[self.cuts[0] :] += precision * (centre - self.others)
             _step(
