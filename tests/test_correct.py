@@ -5,7 +5,7 @@ from helpers import dna, other_strand
 
 from hybnb import CrossHybModel, InputError, correct_signals, simulate_mixtures
 from hybnb.datasets.mixtures import simulate_signals
-from hybnb.design.mixing import Links, Readings, misfits, mix, share_out
+from hybnb.design.mixing import Links, Readings, misfits, mix, pass_back
 from hybnb.runtime.threads import using_threads
 
 
@@ -29,7 +29,7 @@ def test_the_pull_is_the_gradient(rng):
     mixed, on_abundance = np.empty((2, 2, 4), np.float32)
     mix(links, weights, abundances, 0.5, mixed)
     misfits(Readings(logs, 0.5, np.inf, np.zeros(4, np.float32)), 1.0, mixed, np.log(mixed))
-    share_out(links, weights, abundances, mixed, on_abundance, np.empty(2, np.float32), own := np.empty(3, np.float32))
+    pass_back(links, weights, abundances, mixed, on_abundance, np.empty(2, np.float32), own := np.empty(3, np.float32))
     numeric = [(log_likelihood(start + step) - log_likelihood(start - step)) / 2e-5 for step in 1e-5 * np.eye(11)]
     assert np.allclose(np.append(on_abundance, own), numeric, atol=1e-4)
 

@@ -167,3 +167,13 @@ def test_scores_are_matched_by_name_and_checked(rng):
         read_scores(pd.DataFrame({"dataset": ["a"], "MEME": 0.4, "sequences": 7}), "nCC")
     with pytest.raises(InputError, match="repeats an earlier site"):
         dataset_features(SEQUENCES, pd.concat([SITES, SITES]))
+
+
+@pytest.mark.parametrize("name", ["Mean", "TOTAL:", ""])
+def test_a_row_of_means_is_no_data_set(rng, tmp_path, name):
+    table = pd.DataFrame({"dataset": [*"abcdefghijkl", name], "size": rng.random(13), "nCC": rng.random(13)})
+    table[["dataset", "size"]].to_csv(features := tmp_path / "features.csv", index=False)
+    table[["dataset", "nCC"]].to_csv(scores := tmp_path / "scores.csv", index=False)
+    files = {"sequences": None, "sites": None, "predictions": []}
+    study = study_difficulty(features=features, scores=[scores], **files, permutations=20)
+    assert list(study.X.index) == [*"abcdefghijkl"] and "totals" in study.datasets["left_out"].iloc[-1]

@@ -10,10 +10,11 @@ import numpy as np
 import pytest
 from helpers import HYBNB, hybnb
 
-from hybnb import CrossHybModel, example, read_table, write_table
+from hybnb import CrossHybModel, InputError, example, read_table, write_table
 from hybnb.reporting.cli import main
 from hybnb.reporting.options import read_template, report_names
-from hybnb.reporting.results import staged
+from hybnb.reporting.report import Report
+from hybnb.reporting.results import fingerprints, staged
 
 EXAMPLE = example("crosshyb_pairs.tsv.gz")
 
@@ -117,3 +118,22 @@ def test_a_file_of_the_users_own_is_never_overwritten(tmp_path):
             (staging / "features.tsv").write_text(text)
             (staging / "metrics.json").write_text('{"files": ["features.tsv", "metrics.json"]}')
     assert {file.read_text() for file in tmp_path.glob("*.tsv")} == {"mine", "second"}
+
+
+def test_a_notebook_never_fills_a_forgotten_input_with_an_example():
+    namespace = {name: option.default for name, option in read_template("audit").options.items()}
+    namespace |= {"probes": str(example("probes.fa")), "reference": example("genome.fa.gz")}
+    with pytest.raises(InputError, match="reference is still the simulated example"):
+        Report("audit", namespace)
+
+
+def test_a_result_that_a_run_read_is_kept(tmp_path):
+    def run(content, inputs):
+        with staged(tmp_path) as staging:
+            (staging / "probes.tsv").write_text(content)
+            record = {"report": "design", "files": ["probes.tsv", "metrics.json"], "inputs": fingerprints(inputs)}
+            (staging / "metrics.json").write_text(json.dumps(record))
+        return {file.name: file.read_text() for file in tmp_path.glob("*.tsv")}
+
+    assert run("first", {}) == {"probes.tsv": "first"} and run("second", {}) == {"probes.tsv": "second"}
+    assert run("third", {"replace": tmp_path / "probes.tsv"}) == {"probes.tsv": "third", "kept-1-probes.tsv": "second"}

@@ -211,3 +211,15 @@ def test_the_command_on_a_messy_table(table, tmp_path):
     assert predictions.groupby("sequence")["fold"].nunique().max() == 1
     assert len(read_table(out / "transfer.tsv")) == 6 and read_table(out / "quality.tsv")["log2_ratio"][0] > 0.5
     assert ProbeModel.load(out / "model.hybnb").summary_["probes"] == 269
+
+
+def test_a_row_of_totals_hides_neither_logarithms_nor_a_dead_replicate(table, tmp_path):
+    def with_totals(readings):
+        rows = readings.assign(sequence=table["sequence"])
+        write_table(pd.concat([rows, readings.sum().add(1).to_frame().T]), tmp_path / "probes.tsv")
+        return tmp_path / "probes.tsv"
+
+    raw = table.filter(like="intensity")
+    with pytest.raises(InputError, match="look like logarithms"):
+        measurements(with_totals(np.log2(raw)))
+    assert measurements(with_totals(raw.assign(intensity_9=50))).replicates == list(raw)

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from hybnb import InputError, read_sequences, read_table, write_table
+from hybnb import InputError, read_sequences, read_table, reverse_complement, write_table
 from hybnb.io import cells, gff, rows, sample_tables
 from hybnb.io.pair_tables import read_pairs
 from hybnb.io.references import Reference
@@ -269,3 +269,11 @@ def test_numbers_with_thousands_separators(tmp_path, rng, thousands, decimal):
     spelt = [f"{value:,.2f}".translate({ord(","): thousands, ord("."): decimal}) for value in values]
     text = "id\tintensity\n" + "".join(f"p{k}\t{cell}\n" for k, cell in enumerate([*spelt, "n.d."]))
     np.testing.assert_array_equal(read_table(written(tmp_path, text.encode()))["intensity"], [*values, np.nan])
+
+
+def test_the_other_strand_of_sequences_as_people_type_them():
+    assert reverse_complement("AACGttu a") == "TAAACGTT" and reverse_complement("") == ""
+    assert reverse_complement(["aac", "RN"]) == ["GTT", "NY"]
+    assert reverse_complement(pd.Series({"007": "aac"})).to_dict() == {"007": "GTT"}
+    with pytest.raises(InputError, match="'X' at position 3"):
+        reverse_complement("AAXG")

@@ -1,12 +1,17 @@
+import json
 import signal
 import subprocess
 import time
+from importlib.metadata import version
 
 import psutil
 import pytest
 from helpers import HYBNB, hybnb
 
 from hybnb import InputError, example, read_table, run_sweep
+from hybnb.reporting.options import checked_parameters, read_template
+from hybnb.reporting.results import fingerprints, input_paths
+from hybnb.reporting.sweeps import _is_current, _settings
 
 
 def test_a_sweep_survives_failures_and_redoes_only_what_changed(tmp_path):
@@ -52,3 +57,38 @@ def test_init_copies_the_notebooks_and_keeps_edits(tmp_path):
     (tmp_path / "audit.ipynb").write_text("mine")
     assert hybnb("init", tmp_path).returncode == 0 and (tmp_path / "audit.ipynb").read_text() == "mine"
     assert (tmp_path / "design.ipynb").exists() and (tmp_path / "data/genes.fa").exists()
+
+
+@pytest.mark.parametrize(
+    ("sets", "expected"),
+    [
+        ('Avoid\r\nGAATTC,GGGG\r\n\r\n"AAAA,CCCC"\r\n', [{"avoid": "GAATTC,GGGG"}, {"avoid": "AAAA,CCCC"}]),
+        ("avoid;Max GC\nAA,CC;0,4\n", [{"avoid": "AA,CC", "max_gc": "0.4"}]),
+        ([{"length": 25, "count": 2}, {"length": 30}], [{"length": "25", "count": "2"}, {"length": "30"}]),
+    ],
+)
+def test_sets_as_people_give_them(tmp_path, sets, expected):
+    if isinstance(sets, str):
+        (tmp_path / "sets.csv").write_text(sets, newline="")
+    settings = _settings(read_template("design"), {}, tmp_path / "sets.csv" if isinstance(sets, str) else sets)
+    assert [{name: str(value) for name, value in setting.items()} for setting in settings] == expected
+
+
+def test_a_genome_is_an_input_if_it_is_a_file_and_else_a_setting(tmp_path):
+    template, genome = read_template("methylation"), tmp_path / "genome.fa"
+
+    def values(genome):
+        return checked_parameters(template, {"profile": example("betas.tsv"), "genome": genome, "out": tmp_path})
+
+    def finish(genome):
+        record = {"report": "methylation", "versions": {"hybnb": version("hybnb")}, "files": []}
+        record |= {"parameters": values(genome), "inputs": fingerprints(input_paths(template, values(genome)))}
+        (tmp_path / "metrics.json").write_text(json.dumps(record))
+
+    finish("hg19")
+    assert _is_current(template, values("hg19")) and not _is_current(template, values("hg38"))
+    genome.write_text(">1\nACGT\n")
+    finish(genome)
+    assert _is_current(template, values(genome))
+    genome.write_text(">1\nACGG\n")
+    assert not _is_current(template, values(genome))

@@ -17,7 +17,7 @@ from ..features.encoding import AMBIGUOUS, Pairs, encode_pairs
 from ..features.folding import fold_encoded
 from ..features.stacking import GAS_CONSTANT, KELVIN
 from ..features.zipper_sums import best_window, zipper_energy
-from ..io.sequences import MAX_TARGET_LENGTH, Sequences, as_sequences, reverse_complement
+from ..io.sequences import MAX_TARGET_LENGTH, Sequences, as_sequences, other_strand
 from ..runtime.kernels import Array
 
 # %% ../../nbs/4_crosshyb/04_duplex_features.ipynb #29abb76c
@@ -79,7 +79,7 @@ def _probe_features(pairs: Pairs) -> dict[str, Array]:
 def duplex_features(probes: Sequences, targets: Sequences) -> pd.DataFrame:
     """The paper's predictors (less the E-value, which repeats the score) and ours, for each pair."""
     written = as_sequences(targets, "target", MAX_TARGET_LENGTH).tolist()
-    one_way = {target: min(target, reverse_complement(target)) for target in set(written)}  # so that ties fall alike
+    one_way = {target: min(target, other_strand(target)) for target in set(written)}  # so that ties fall alike
     aligned = align_pairs(encode_pairs(probes, [one_way[target] for target in written]), with_partners=True)
     duplexes, table = Duplexes(aligned), aligned.table
     ours = {

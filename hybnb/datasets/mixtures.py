@@ -14,7 +14,7 @@ import pandas as pd
 from .genome import with_mismatches
 from ..features.alignment import MATCH, align_pairs
 from ..features.encoding import encode_pairs
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_datasets/04_mixtures.ipynb #93e312d9
@@ -100,7 +100,7 @@ def simulate_mixtures(
     """
     genes = simulate_families(families, size, 100 * probes, divergence, seed)
     rows = [
-        (f"{name}_p{k + 1}", reverse_complement(gene[100 * k + 20 :][:60]), name)
+        (f"{name}_p{k + 1}", other_strand(gene[100 * k + 20 :][:60]), name)
         for name, gene in genes.items()
         for k in range(probes)
     ]

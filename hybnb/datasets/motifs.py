@@ -12,14 +12,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_datasets/07_motifs.ipynb #58b2b203
 def _site(rng: np.random.Generator, motif: Array, changed: float) -> str:
     codes = np.where(rng.random(len(motif)) < changed, rng.integers(0, 4, len(motif)), motif)
     site = "".join("ACGT"[base] for base in codes[rng.integers(3) : len(motif) - rng.integers(3)])
-    return site if rng.random() < 0.5 else reverse_complement(site)
+    return site if rng.random() < 0.5 else other_strand(site)
 
 # %% ../../nbs/5_datasets/07_motifs.ipynb #e583917f
 class MotifSets(NamedTuple):

@@ -23,7 +23,7 @@ from ..features.matches import find_matches
 from ..io.arrays import read_array
 from ..io.downloads import cache_folder, fetch
 from ..io.errors import InputError, check_choice
-from ..io.sequences import read_sequences, reverse_complement
+from ..io.sequences import other_strand, read_sequences
 from ..io.tables import write_table
 from ..runtime.progress import progress
 from ..runtime.threads import thread_map
@@ -106,7 +106,7 @@ def _best_anywhere(probes: list[str], records: list[str]) -> Any:
     """Each probe's best score in some long sequences, whether it is on the minus strand, and the alignment's last base
     in its record.
     """
-    text, encoded = encode(records), encode([*probes, *map(reverse_complement, probes)])
+    text, encoded = encode(records), encode([*probes, *map(other_strand, probes)])
     starts = np.concatenate([np.arange(start, end, 20_000) for start, end in pairwise(text.starts)])
     owner = np.searchsorted(text.starts, starts, "right") - 1
     pieces = pieces_of(text.codes, starts, np.minimum(starts + 20_200, text.starts[owner + 1]))
@@ -137,7 +137,7 @@ def _ecoli_pairs(probes: Path, treatment: Path, dh10b: Path, sakai: Path) -> pd.
     rival = _best_anywhere(table["probe"].tolist(), others)[0]
     first = np.clip(last - 180, 0, len(host) - 300)
     targets = [
-        reverse_complement(host[at : at + 300]) if turned else host[at : at + 300]
+        other_strand(host[at : at + 300]) if turned else host[at : at + 300]
         for turned, at in zip(minus, first, strict=True)
     ]
     table = table.assign(target=targets, best_score=score, target_start=first)

@@ -17,7 +17,7 @@ from .windows import Windows, first_broken
 from .wishes import LONGEST
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode
 from ..features.loci import OFF_TARGET, matches_with_roles
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array, kernel
 from ..runtime.progress import progress
 
@@ -90,7 +90,7 @@ def _look_up(windows: Windows, targets: Targets, positions: Array, lengths: Arra
         hits["end"] - hits["start"],
     )
     texts = targets.reference.stretches(hits["reference"], hits["start"] - left, hits["end"] + margin)
-    others = encode([text if same else reverse_complement(text) for text, same in zip(texts, forward, strict=True)])
+    others = encode([text if same else other_strand(text) for text, same in zip(texts, forward, strict=True)])
     lead = np.where(forward, left, others.lengths - left - span)  # the bases before the match, once it is turned
     rest = [windows.text.starts[owner], windows.text.starts[owner + 1], rival_numbers(windows, targets, hits)]
     by_start, by_end = (

@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..features.matches import MIN_SEARCH_LENGTH, search
 from ..io.references import Reference
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_design/04_placing.ipynb #e6b32c70
@@ -100,7 +100,7 @@ def placed(sequence: str, record: Any, offset: int, region: str) -> Place | None
     """Where a sequence lies in a region that begins at `offset` of a record."""
     if exons := exons_of(sequence, region):
         return Place(record, "+", offset + np.array(exons))
-    if exons := exons_of(sequence, reverse_complement(region)):
+    if exons := exons_of(sequence, other_strand(region)):
         return Place(record, "-", offset + len(region) - np.array(exons)[::-1, ::-1])
     return None
 

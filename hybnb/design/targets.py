@@ -19,7 +19,7 @@ from .target_files import Wanted, wanted_targets
 from ..io.errors import InputError
 from ..io.references import Reference
 from ..io.regions import plain_chromosome
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_design/06_targets.ipynb #1bf501a8
@@ -68,7 +68,7 @@ def with_sequences(targets: list[Target], reference: Reference) -> None:
     for target in targets:
         if target.place:
             text = "".join(next(texts) for _ in target.place.blocks)
-            target.sequence = text if target.place.strand == "+" else reverse_complement(text)
+            target.sequence = text if target.place.strand == "+" else other_strand(text)
 
 # %% ../../nbs/5_design/06_targets.ipynb #861b4583
 def _from_reference(wanted: Mapping[Any, Any], reference: Reference) -> list[Target]:

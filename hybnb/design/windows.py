@@ -21,7 +21,7 @@ from .wishes import LONGEST, Wishes, base_sets
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode, pieces_of, with_other_strands
 from ..features.folding import fold_encoded
 from ..features.melting import melting_temperature
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array, kernel
 from ..runtime.threads import thread_map
 
@@ -195,7 +195,7 @@ class Windows:
                 rows.append(
                     (
                         at,
-                        window if self.wishes.probe_strand == "sense" else reverse_complement(window),
+                        window if self.wishes.probe_strand == "sense" else other_strand(window),
                         str(target.place.record),
                         start,
                         start + length,

@@ -9,7 +9,7 @@ __all__ = ['relative_entropy']
 import numpy as np
 
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode, with_other_strands
-from ..io.sequences import reverse_complement
+from ..io.sequences import other_strand
 from ..runtime.kernels import Array, kernel
 
 # %% ../../nbs/4_difficulty/01_conservation.ipynb #ec590347
@@ -88,7 +88,7 @@ def relative_entropy(sites: list[str], background: Array) -> tuple[float, float]
     """The plain and the corrected relative entropy of some sites. `background` has the shares of A, C, G and T, alike
     on both strands.
     """
-    one_strand = [min(site, reverse_complement(site)) for site in sites]
+    one_strand = [min(site, other_strand(site)) for site in sites]
     encoded = encode(sorted(one_strand, key=lambda site: (-len(site), site)))  # so neither order nor strand matters
     rng, shares = np.random.default_rng(0), np.maximum(background, 1e-12)
     by_chance = []

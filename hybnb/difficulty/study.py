@@ -23,7 +23,7 @@ from .model import DifficultyModel, bootstrap_picks, shuffled_fits
 from .statistics import statistics_of
 from ..io.errors import InputError, check_choice
 from ..io.motif_sets import STATISTIC, read_by_dataset, read_scores, read_sets, read_sites
-from ..io.sequences import check_unique, reverse_complement
+from ..io.sequences import check_unique, other_strand
 from ..learning.folds import group_numbers, joined_groups
 from ..runtime.kernels import Array
 from ..selection.box_cox import BoxCox, fit_box_cox
@@ -32,7 +32,7 @@ from ..selection.box_cox import BoxCox, fit_box_cox
 def _groups(names: pd.Index, sites: pd.DataFrame | None, labelled: list[pd.DataFrame]) -> Array:
     labels: list[Any] = [[re.sub(r"(?<=\d)[gmr]$", "", name) for name in names]]
     if sites is not None:
-        one_strand = sites["site"].map(lambda site: min(site, reverse_complement(site)))
+        one_strand = sites["site"].map(lambda site: min(site, other_strand(site)))
         labels.append(one_strand.groupby(sites["dataset"]).agg(lambda own: " ".join(sorted(own))).reindex(names))
     labels += [
         table.query("group != ''").groupby("dataset")["group"].first().reindex(names)
@@ -100,6 +100,9 @@ def _own_features(path: Any, computed: pd.Index, tools: Any, statistic: str) -> 
     return numbers.drop(columns=unwanted).set_axis(labels["dataset"]), labels
 
 # %% ../../nbs/4_difficulty/05_study.ipynb #bc6736b3
+_SUMMARY = r"(?i)((grand )?totals?|sum|means?|average|avg|median|overall|all|sd|st\.? ?dev)?[:.]?"
+
+
 def _best_scores(X: pd.DataFrame, scores: pd.DataFrame, sites_are_known: bool) -> pd.DataFrame:
     """For every data set with features or a score: the best `score`, its `tool`, how many `tools`,
     and why it is `left_out`.
@@ -114,6 +117,7 @@ def _best_scores(X: pd.DataFrame, scores: pd.DataFrame, sites_are_known: bool) -
             f"scores' {next(iter(best.index), None)!r}. Name them alike."
         )
     faults = {
+        "it is a row of totals, or has no name": names.astype(str).str.fullmatch(_SUMMARY) & (not sites_are_known),
         "it has only a score": ~is_described,
         "it has no sites": is_described & (X["sites"].eq(0) if sites_are_known else False),
         "a feature is missing": X.isna().any(axis=1),

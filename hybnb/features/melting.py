@@ -11,7 +11,7 @@ import numpy as np
 from .encoding import AMBIGUOUS, Encoded, encode, encode_given
 from .stacking import GAS_CONSTANT, KELVIN, check_conditions, salt_entropy, step_table
 from ..io.errors import InputError, check_choice
-from ..io.sequences import Sequences, as_sequences, reverse_complement
+from ..io.sequences import Sequences, as_sequences, other_strand
 from ..runtime.kernels import Array, kernel
 
 # %% ../../nbs/2_features/10_melting.ipynb #a1c6241b
@@ -51,7 +51,7 @@ def _duplex_sums(sequences: Sequences | Encoded, targets: Sequences | None, rna:
         check_choice("rna", rna, ["probe", "target"])
     probes = facing = encode_given(sequences)
     if targets is not None:
-        facing = encode(map(reverse_complement, as_sequences(targets, "target")))
+        facing = encode(map(other_strand, as_sequences(targets, "target")))
         if not np.array_equal(probes.starts, facing.starts):
             raise InputError("Give each sequence one target of the same length; duplexes with gaps are not covered.")
     return _add_up(probes, facing.codes, step_table(rna).reshape(2, -1), _HYBRID_ENDS if rna else _DNA_ENDS, not rna)

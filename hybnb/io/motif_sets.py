@@ -17,7 +17,7 @@ import pandas as pd
 
 from .cells import read_grid, require_columns
 from .errors import InputError
-from .sequences import as_named_sequences, is_path, read_records, reverse_complement
+from .sequences import as_named_sequences, is_path, other_strand, read_records
 from .tables import parse_numbers, unmarked
 
 # %% ../../nbs/1_io/20_motif_sets.ipynb #da63b685
@@ -96,7 +96,7 @@ def _rows_of(sets: pd.DataFrame, names: Any, datasets: Any) -> Any:
 
 
 def _is_other(typed: str, found: str) -> bool:
-    return typed.upper().replace("U", "T") not in ("", found, reverse_complement(found))
+    return typed.upper().replace("U", "T") not in ("", found, other_strand(found))
 
 
 def _disagreement(typed: str, name: str, sequence: str, start: int, end: int) -> str:

@@ -106,7 +106,7 @@ def _text_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
     if np.isinf(values).any():
         raise InputError(
             f"{place(int(np.isinf(values).argmax()))} is not a number like the others. "
-            "Correct it, or leave the cell empty if the value is missing."
+            "Correct it, leave the cell empty if the value is missing, or remove a row of units or notes."
         )
     differs = np.abs(point - comma) > 0
     if not np.isinf([point, comma]).any() and (unclear := [k for k in np.flatnonzero(differs) if "," in flat[k]]):

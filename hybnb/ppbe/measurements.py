@@ -50,8 +50,10 @@ def measurements(path: PathLike | pd.DataFrame, transform: str = "auto", seed: i
     table, path = read_measured_probes(path), "The arrays" if isinstance(path, pd.DataFrame) else path
     raw, has_sequence = table[intensity_columns(table)].astype(float), table["sequence"] != ""
     if transform == "auto":
-        check_not_logged(raw)
-    logs = (raw if transform == "none" else np.log(raw.where(raw > 0))).loc[has_sequence, ~dead_replicates(raw)]
+        check_not_logged(raw[has_sequence])
+    logs = (raw if transform == "none" else np.log(raw.where(raw > 0))).loc[
+        has_sequence, ~dead_replicates(raw[has_sequence])
+    ]
     observed = mean_of_replicates(logs).reindex(table.index)
     table["left_out"] = np.select(
         [~has_sequence, observed.isna()], ["no sequence (a control?)", "no positive intensity"], ""

@@ -110,7 +110,10 @@ def _sweep(report: str, grid: list[str], **given: Any) -> tuple[str, int]:
     axes = {name: values for name, _, values in (item.partition("=") for item in grid) if values}
     if len(axes) < len(grid):
         raise InputError("Each --grid needs another option, and its values, as in --grid length=25,50.")
-    status = import_module("hybnb.reporting.sweeps").run_sweep(report, axes, **given)["status"]
+    try:
+        status = import_module("hybnb.reporting.sweeps").run_sweep(report, axes, **given)["status"]
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt("Finished runs are kept; repeat the command for the rest and a new summary") from None
     failed = int((status == "failed").sum())
     return (
         f"{f'{failed} of {len(status)} runs failed' if failed else 'Done'}. "
@@ -155,8 +158,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (OSError, MemoryError) as error:
         print(f"hybnb: {error or 'out of memory'}. Any earlier result is unchanged.", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        print("hybnb: interrupted. Any earlier result is unchanged.", file=sys.stderr)
+    except KeyboardInterrupt as stop:
+        print(f"hybnb: interrupted. {str(stop) or 'Any earlier result is unchanged'}.", file=sys.stderr)
         return 128 + signal.SIGINT
     print(message)
     return status

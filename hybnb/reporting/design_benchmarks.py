@@ -17,7 +17,7 @@ import pandas as pd
 
 from ..datasets.genome import with_mismatches
 from ..design.designer import run_design
-from ..io.sequences import reverse_complement, write_fasta
+from ..io.sequences import other_strand, write_fasta
 from .sequence_benchmarks import random_dna
 from .timing import Job, MissingPeerError, Outcome, peer_module, timed
 
@@ -66,7 +66,7 @@ def design_job(rng: np.random.Generator, count: int, genes: int) -> Job:
         theirs, seconds = timed(lambda: _script(reference[:count], folder.name))
         words = Counter(gene[at : at + 20] for gene in sequences for at in range(len(gene) - 19))
         shared = sum(
-            words[word] + words[reverse_complement(word)] > 1
+            words[word] + words[other_strand(word)] > 1
             for probe in ours["sequence"]
             for word in (probe[at : at + 20] for at in range(31))
         )

@@ -29,6 +29,11 @@ class Option(NamedTuple):
     def flag(self) -> str:
         return "--" + self.name.replace("_", "-")
 
+    @property
+    def is_setting(self) -> bool:
+        """Whether the value itself matters, and not only the content of the files that it names."""
+        return "Path" not in self.kind or "str" in self.kind
+
 
 class Template(NamedTuple):
     """A report notebook that has not been run."""

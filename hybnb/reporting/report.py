@@ -70,7 +70,9 @@ def _is_simulated(path: str) -> bool:
 
 
 def _without_idle_examples(template: Template, namespace: dict[str, Any]) -> dict[str, Any]:
-    """The parameters. Once the user has set an input file, the optional examples that they left are dropped."""
+    """The parameters. Once the user has set an input file, the examples that they left are dropped, or refused if the
+    report cannot do without: a result from half real and half simulated input means nothing.
+    """
     given = {key: namespace[key] for key in template.options}
     files = {
         key: value[0] if isinstance(value, list) else value
@@ -78,11 +80,13 @@ def _without_idle_examples(template: Template, namespace: dict[str, Any]) -> dic
         if "Path" in template.options[key].kind and value
     }
     idle = [key for key, path in files.items() if isinstance(path, Path) and path.parent == example("")]
-    return given | {
-        key: None
-        for key in idle
-        if given.get("dataset") or (len(idle) < len(files) and not template.options[key].required)
-    }
+    if not given.get("dataset"):
+        own = [key for key in files if key not in idle]
+        if not own:
+            return given
+        for key in (key for key in idle if template.options[key].required):
+            raise InputError(f"You have set {own[0]}, but {key} is still the simulated example. Set {key} too.")
+    return given | dict.fromkeys(idle)
 
 
 def _show(html: str) -> None:
@@ -220,7 +224,7 @@ class Report:
             f"{key} = {value}"
             for key, value in self.parameters.items()
             if key not in ("out", "source", "scheduler")
-            and "Path" not in self.template.options[key].kind
+            and self.template.options[key].is_setting
             and value not in (None, "")
         ]
         self.sentences(

@@ -40,7 +40,8 @@ def input_paths(template: Template, parameters: dict[str, Any]) -> dict[str, str
     """A run's input files, by option; several of one option are numbered."""
     found: dict[str, str] = {}
     for key, value in parameters.items():
-        if "Path" in template.options[key].kind and value:
+        option = template.options[key]
+        if "Path" in option.kind and value and (not option.is_setting or Path(value).expanduser().is_file()):
             paths = [str(path) for path in files_in(value)]
             found |= (
                 {f"{key} {k + 1}": path for k, path in enumerate(paths)}
@@ -62,19 +63,18 @@ def read_record(folder: Path) -> dict[str, Any]:
     return {}
 
 
-def _written_before(out: Path, report: object) -> list[str]:
-    """The files that an earlier run of the same report wrote, and that nobody has changed since."""
-    record = read_record(out)
+def _replaceable(out: Path, new: dict[str, Any]) -> list[str]:
+    """The files that an earlier run of the same report wrote, that nobody has changed since, and that the `new` run
+    did not read.
+    """
+    record, read = read_record(out), {source["sha256"] for source in new.get("inputs", {}).values()}
     with suppress(OSError, LookupError, TypeError, AttributeError):
-        names, sums = (
-            [Path(name).name for name in record["files"]] * (record.get("report") == report),
+        names = [Path(name).name for name in record["files"]] * (record.get("report") == new.get("report"))
+        sums, then = (
+            {name: checksum(out / name) for name in names if (out / name).is_file()},
             record.get("checksums", {}),
         )
-        return [
-            name
-            for name in names
-            if (out / name).is_file() and (name not in sums or sums[name] == checksum(out / name))
-        ]
+        return [name for name, now in sums.items() if then.get(name, now) == now and now not in read]
     return []
 
 
@@ -88,14 +88,14 @@ def _add_checksums(staging: Path) -> None:
 
 def _publish(staging: Path, out: Path) -> None:
     ours, new = (
-        _written_before(out, read_record(staging).get("report")),
+        _replaceable(out, read_record(staging)),
         sorted(staging.iterdir(), key=lambda file: file.name == "metrics.json"),
     )
     for file in new:
         if os.path.lexists(target := out / file.name) and file.name not in ours:
             aside = next(path for k in count(1) if not os.path.lexists(path := out / f"kept-{k}-{file.name}"))
             target.rename(aside)
-            progress(f"{target} is not this report's own, and is now {aside.name}")
+            progress(f"{target} is an input or is not this report's own, and is now {aside.name}")
         file.replace(target)
     for name in set(ours) - {file.name for file in new}:
         (out / name).unlink()

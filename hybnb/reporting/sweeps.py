@@ -21,9 +21,9 @@ from typing import Any
 import pandas as pd
 
 from ..io.errors import InputError, suggestion
-from ..io.files import PathLike
+from ..io.files import PathLike, as_text, read_bytes
 from ..io.scheduler import on_cluster
-from .options import Template, checked_parameters, read_template
+from .options import Option, Template, checked_parameters, read_template
 from .results import fingerprints, input_paths, read_record
 from .runner import run_report, side_by_side
 from ..runtime.cluster import share_out
@@ -35,30 +35,50 @@ MAX_RUNS = 10_000
 _NO_EFFECT = ("out", "threads", "scheduler")  # on a result
 
 
+_DECIMAL_COMMA = re.compile(r"[+-]?(0,\d+|\d+,(?!\d{3}$)\d+)")
+
+
+def _option_name(word: object) -> str:
+    return re.sub(r"[-\s]", "_", str(word).strip("- ").lower())
+
+
+def _table_of_sets(sets: Any, known: Mapping[str, Option]) -> pd.DataFrame:
+    if not isinstance(sets, str | os.PathLike):
+        return pd.DataFrame(sets).convert_dtypes()  # a gap has made decimals of whole numbers
+    cells, content = import_module("hybnb.io.cells"), read_bytes(sets)
+    if not cells.is_workbook(content):
+        lines = filter(None, (line.strip().strip('"') for line in as_text(content, sets)[0].splitlines()))
+        if _option_name(first := next(lines, "")) in known:  # one column, so a comma separates nothing
+            return pd.DataFrame({first: list(lines)})
+    return cells.parse_cells(content, sets)
+
+
 def _settings(template: Template, grid: Mapping[str, Any], sets: Any) -> list[dict[str, Any]]:
-    table = sets if sets is None or isinstance(sets, pd.DataFrame) else import_module("hybnb.io.cells").read_cells(sets)
-    known = {name.lower(): name for name in template.options if name not in _NO_EFFECT}
+    known = {name.lower(): option for name, option in template.options.items() if name not in _NO_EFFECT}
+    table = None if sets is None else _table_of_sets(sets, known)
 
     def named(word: str) -> str:
-        if (plain := re.sub(r"[-\s]", "_", word.strip("- ").lower())) not in known:
+        if (plain := _option_name(word)) not in known:
             raise InputError(
                 f"The {template.path.stem} report has no option {word!r} to sweep.{suggestion(plain, known)}"
             )
-        return known[plain]
+        return known[plain].name
+
+    def tidied(name: str, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        is_decimal = template.options[name].kind == "float" and _DECIMAL_COMMA.fullmatch(value.strip())
+        return value.strip().replace(",", "." if is_decimal else ",")
 
     rows = [{}] if table is None else table.astype(object).fillna("").to_dict("records")
     names = [named(word) for word in (*([] if table is None else table), *grid)]
-    axes = [values.split(",") if isinstance(values, str) else list(values) for values in grid.values()]
+    axes = [list(given) if pd.api.types.is_list_like(given) else str(given).split(",") for given in grid.values()]
     if not names or len(set(names)) < len(names) or not 0 < len(rows) * prod(map(len, axes)) <= MAX_RUNS:
         raise InputError(
             "A sweep needs --grid NAME=A,B,C or --sets FILE, with each "
             f"option in one place only, for 1 to {MAX_RUNS:,} runs."
         )
-    every = (
-        [value.strip() if isinstance(value, str) else value for value in (*row.values(), *values)]
-        for row in rows
-        for values in product(*axes)
-    )
+    every = (map(tidied, names, (*row.values(), *values)) for row in rows for values in product(*axes))
     return [{name: value for name, value in zip(names, values, strict=True) if value != ""} for values in every]
 
 
@@ -77,7 +97,7 @@ def _is_current(template: Template, values: dict[str, Any]) -> bool:
         or not all((folder / name).exists() for name in record["files"])
     ):
         return False
-    plain = [name for name, option in template.options.items() if "Path" not in option.kind and name not in _NO_EFFECT]
+    plain = [name for name, option in template.options.items() if option.is_setting and name not in _NO_EFFECT]
     brought = {
         key: found for key, found in record["inputs"].items() if values.get("dataset") and not values[key.split()[0]]
     }
@@ -127,6 +147,10 @@ def run_sweep(
     """
     template, out = read_template(name), Path(out).expanduser()
     settings = {str(out / _folder_name(setting)): setting for setting in _settings(template, grid or {}, sets)}
+    for option in fixed.keys() & {
+        option for option in template.options if option.lower() in map(_option_name, grid or ())
+    }:
+        progress(f"{template.options[option].flag} is {fixed[option]}, but the grid's values take its place")
     runs, failures = {}, {}
     for folder, setting in settings.items():
         try:
