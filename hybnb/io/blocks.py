@@ -33,10 +33,9 @@ def _whole_numbers(letters: Array, numbers: Array, counts: Array) -> None:
 
 def number_lists(column: pd.Series) -> tuple[Array, Array]:
     """The whole numbers in cells like `20,30,`, all in one array, and how many each cell has."""
-    text = joined(column)
-    if text.count("\n") > len(column):  # a quoted cell has a line break of its own
-        text = joined(column.str.replace("\n", ","))
-    letters = np.frombuffer(f"{text}\n".encode(errors="replace"), np.uint8)
+    letters = np.frombuffer(f"{joined(column)}\n".encode(errors="replace"), np.uint8)
+    if np.count_nonzero(letters == _NEWLINE) > len(column) + 1:  # a quoted cell has a line break of its own
+        return number_lists(column.str.replace("\n", ","))
     numbers, counts = np.empty(len(letters) // 2, np.int64), np.zeros(len(column), np.int64)
     _whole_numbers(letters, numbers, counts)
     return numbers[: counts.sum()], counts
@@ -44,7 +43,6 @@ def number_lists(column: pd.Series) -> tuple[Array, Array]:
 # %% ../../nbs/1_io/11_blocks.ipynb #8207ea77
 def bed_blocks(table: pd.DataFrame, source: object) -> pd.DataFrame:
     """BED rows with a row for each block. A row without blocks is one."""
-    table = table.fillna({"sizes": "", "offsets": ""})
     spliced = np.isin(np.asarray(table["offsets"], "U2"), ["0", "0,"])
     (sizes, counts), (offsets, offset_counts) = (number_lists(table[name][spliced]) for name in ("sizes", "offsets"))
     for line in table.index[spliced][counts != offset_counts][:1]:

@@ -291,11 +291,10 @@ class TextGrid(Grid):
         wanted -= {name for name in wanted if _THOUSANDS.search(top[name])}
         table, zero_led = self._parsed(list(top), wanted, "," if any(proven) else ".", kind)
         kinds = {name: dtype.kind for name, dtype in table.dtypes.items()}
-        plain = {
-            name
-            for name in wanted - zero_led
-            if kinds[name] in "if" and not (finite and np.isinf(table[name].to_numpy()).any())
-        }
+        plain = {name for name in wanted - zero_led if kinds[name] in "if"}
+        if finite:
+            decimals = table.select_dtypes("floating")
+            plain -= set(decimals.columns[np.isinf(decimals.to_numpy()).any(axis=0)])
         doubtful: list[str] = []
         for group, is_proven in zip(numbers, proven, strict=True):
             others = [name for name in group if name not in plain]

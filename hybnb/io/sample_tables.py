@@ -89,7 +89,7 @@ def read_samples(given: Any, what: str = "intensities", kind: Any = float, repea
         )  # R's M value for a beta of 1 or 0
         values = pd.concat([values.drop(columns=texts), parse_numbers(cells, source)], axis=1)[values.columns]
     numbers, columns = values.to_numpy(kind), unmarked(pd.Series(values.columns)) if is_path(given) else values.columns
-    for row, column in np.argwhere(np.isinf(numbers))[:1] if kind is float else ():
+    for row, column in np.argwhere(np.isinf(numbers))[:1] if kind is float and np.isinf(numbers).any() else ():
         raise InputError(
             f"{source}: the value of {ids.iloc[row]} in {values.columns[column]} "
             "is infinite. Correct it, or leave it out."
