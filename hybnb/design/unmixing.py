@@ -279,10 +279,10 @@ def _pooled(bundles: list[_Bundle], walks: int, sets: Array, rows: int, scales: 
         mean, _, affinity[part.probes], links = part.parts(
             np.mean([walk.sum_of_positions / walk.draws for walk in same], axis=0)
         )
-        moments[:, part.sets], abundance[part.targets] = (
-            np.mean([walk.moments / walk.draws for walk in same], axis=0),
-            mean[:-1],
-        )
+        own = np.array([walk.moments / walk.draws for walk in same])
+        moments[:, part.sets], abundance[part.targets] = own.mean(axis=0), mean[:-1]
+        ends = np.array([own[:, 0], own[:, 0] - own[:, 0].mean(axis=2, keepdims=True)])
+        moments[1:, part.sets] += 2 * ends.var(axis=1, ddof=1) / walks
         response[part.rows[part.rows >= 0]], background[part.probes] = links[part.rows >= 0], links[part.rows < 0]
     total, squares, centred_squares = moments
     spreads = np.sqrt(
@@ -291,6 +291,7 @@ def _pooled(bundles: list[_Bundle], walks: int, sets: Array, rows: int, scales: 
     return Unmixed(total, spreads[0], spreads[1], abundance, response, background, affinity, scales, has_repeats)
 
 # %% ../../nbs/5_design/18_unmixing.ipynb #c81d1e28
+_MANY_READINGS = 20_000_000  # from here on, each walk needs half a gigabyte or more
 _WORTH_THREADS = 4000  # readings; with fewer, a step is mostly Python, where threads only wait for each other
 
 
@@ -317,7 +318,8 @@ def unmix(table: pd.DataFrame, readings: Readings, sets: Array, start: Array, se
         dimmest - (2 if has_repeats else 5),
     )
     affordable = _EFFORT / ((len(table) + probes) * samples)
-    walks, blocks = int(np.clip(affordable // 150, 1, 8)), int(np.clip(affordable, 100, 150))
+    walks = int(np.clip(affordable // 50, 3 if probes * samples < _MANY_READINGS else 2, 8))
+    blocks = int(np.clip(affordable // walks, 50, 150))
     bundles = [
         _Bundle(rows, readings, sets, start, scales, [seed, k, walk])
         for k, (_, rows) in enumerate(table.groupby(bundle[probe]))
