@@ -15,12 +15,20 @@ from sklearn.utils.validation import check_is_fitted
 from .duplex_features import duplex_features
 from .predictors import PREDICTORS
 from .stability import fit_stability, predict_stability
-from ..io.cells import require_columns
+from ..io.cells import require_columns, with_our_names
 from ..io.errors import InputError
 from ..io.sequences import MAX_PROBE_LENGTH, MAX_TARGET_LENGTH, as_sequences
 from ..io.tables import read_table
 from ..learning.ensemble import fit_ensemble, predict_ensemble
-from ..learning.estimator import MIN_ROWS, Model, as_response, outside_ranges, ranges_of, warn_if_unfamiliar
+from hybnb.learning.estimator import (
+    MIN_ROWS,
+    Model,
+    as_response,
+    in_step,
+    outside_ranges,
+    ranges_of,
+    warn_if_unfamiliar,
+)
 from ..learning.folds import check_seed, group_numbers
 from ..preprocessing.glog import as_intensity
 from ..runtime.kernels import Array
@@ -38,7 +46,7 @@ def _as_pairs(pairs: Any) -> pd.DataFrame:
         if np.ndim(rows := np.asarray(pairs, object)) != 2 or rows.shape[1] != 2:
             raise InputError("Give the pairs as a table with the columns 'probe' and 'target'.")
         pairs = pd.DataFrame(rows, columns=["probe", "target"])
-    require_columns(pairs, ["probe", "target"], "The table of pairs")
+    require_columns(pairs := with_our_names(pairs), ["probe", "target"], "The table of pairs")
     probes, targets = (
         as_sequences(pairs["probe"], "probe", MAX_PROBE_LENGTH),
         as_sequences(pairs["target"], "target", MAX_TARGET_LENGTH),
@@ -60,11 +68,7 @@ def _features(pairs: pd.DataFrame) -> pd.DataFrame:
 def pair_groups(pairs: pd.DataFrame, groups: Any = None) -> Array:
     """Which pairs are held out together: by `groups`, a `group` column, or else by their two sequences."""
     if groups is None:
-        groups = (
-            pairs["group"].replace("", None)
-            if "group" in pairs
-            else pairs.groupby(["probe", "target"], sort=False).ngroup()
-        )
+        groups = pairs["group"] if "group" in pairs else pairs.groupby(["probe", "target"], sort=False).ngroup()
     return group_numbers(groups, len(pairs))
 
 # %% ../../nbs/4_crosshyb/06_model.ipynb #02db7903
@@ -83,8 +87,8 @@ class CrossHybModel(Model):
         keeps the intervals honest.
         """
         pairs = _as_pairs(X)
-        y = as_response(y, len(pairs), MIN_ROWS // 3)
-        features, groups = _features(pairs), pair_groups(pairs, groups)
+        y = as_response(in_step(y, X), len(pairs), MIN_ROWS // 3)
+        features, groups = _features(pairs), pair_groups(pairs, in_step(groups, X))
         self.ensemble_ = fit_ensemble(features.to_numpy(float), y, groups, check_seed(self.random_state))
         self.stability_ = fit_stability(features["tm_drop"].to_numpy(), y, groups, check_seed(self.random_state))
         self.ranges_ = ranges_of(features)

@@ -44,7 +44,7 @@ def simulate_genome(path: PathLike, bases: int, probes: int = 100, length: int =
     """
     rng = np.random.default_rng(seed)
     short, long = rng.integers(0, 4, 300, np.uint8), rng.integers(0, 4, 6000, np.uint8)
-    size = min(max(bases // _LINE, 50) * _LINE, _PIECE)
+    size = min(max(int(bases) // _LINE, 50) * _LINE, _PIECE)
     pieces = max(round(bases / size), 1)
     drawn: dict[str, str] = {}
     with replacing(path) as draft, Path(draft).open("wb") as file:

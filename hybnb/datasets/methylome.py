@@ -58,7 +58,7 @@ def simulate_methylome(
     """One chromosome, with about a CpG for every 107 bases and a repeat for every 1,500. By default a third of the CpGs
     are on the array.
     """
-    rng = np.random.default_rng(seed)
+    rng, bases = np.random.default_rng(seed), int(bases)
     islands, repeats, cpgs = _layout(rng, bases)
     starts, ends = repeats["start"].to_numpy(), repeats["end"].to_numpy()
     after = np.searchsorted(islands, cpgs).clip(1, len(islands) - 1)

@@ -14,6 +14,7 @@ import pandas as pd
 from .genome import with_mismatches
 from ..features.alignment import MATCH, align_pairs
 from ..features.encoding import encode_pairs
+from ..io.errors import InputError
 from ..io.sequences import other_strand
 from ..runtime.kernels import Array
 
@@ -98,6 +99,8 @@ def simulate_mixtures(
     """A whole experiment: `families` of `size` genes, each with evenly spaced 60-mers. The options
     are those of `simulate_signals`.
     """
+    if min(families, size, samples, probes) < 1:
+        raise InputError("Give at least one family, gene, sample and probe.")
     genes = simulate_families(families, size, 100 * probes, divergence, seed)
     rows = [
         (f"{name}_p{k + 1}", other_strand(gene[100 * k + 20 :][:60]), name)

@@ -218,5 +218,5 @@ def dataset_files(report: str, name: str, source: Any = None) -> dict[str, Path]
             progress(f"Building the {name} {option} from the public files")
             table = recipe[0](*(paths[file] for file in recipe[1]))
             inputs[option].parent.mkdir(parents=True, exist_ok=True)
-            write_table(table, inputs[option])
+            write_table(table, inputs[option], index=False)
     return inputs

@@ -20,7 +20,7 @@ from ..io.errors import InputError
 from ..io.files import as_text, read_bytes
 from ..io.gff import GFF_ROW, read_gff
 from ..io.regions import BED_ROW, checked_intervals, first_row, read_bed
-from ..io.sequences import LETTERS, as_named_sequences, is_fasta, is_path, read_records
+from ..io.sequences import LETTERS, as_named_sequences, check_not_biopython, is_fasta, is_path, read_records
 from ..io.tables import parse_numbers, unmarked
 from ..runtime.kernels import Array
 
@@ -49,7 +49,7 @@ _STRANDS = dict.fromkeys(["+", "1", "+1", ".", "?", ""], "+") | dict.fromkeys(["
 
 
 def _strand(given: object, source: object, line: int) -> str:
-    if (strand := _STRANDS.get(str(given).strip())) is None:
+    if (strand := _STRANDS.get(str(given).strip().removesuffix(".0"))) is None:
         raise InputError(f"{source}, line {line}: the strand is {given!r}. Give + or -; in BED it is the sixth column.")
     return strand
 
@@ -72,6 +72,7 @@ def _bed_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
 
 def _table_places(table: pd.DataFrame, source: object) -> dict[str, Place]:
     require_columns(table, ["chrom", "start", "end"], source)
+    table = table.astype(object).where(table.notna(), "")
     names = next((table[name].astype(str) for name in _ID_COLUMNS if name in table), "")
     numbers = parse_numbers(table[["start", "end"]].map(str), source)
     rows = table[["chrom"]].assign(
@@ -181,6 +182,7 @@ def _from_file(path: Any, known: Container[Any], common: bool) -> Wanted:
 
 # %% ../../nbs/5_design/05_target_files.ipynb #f6dc6fe8
 def _from_memory(targets: Any, known: Container[Any]) -> Wanted:
+    check_not_biopython(targets, "target")
     if not isinstance(targets, Mapping | pd.Series) or (
         isinstance(targets, pd.Series) and any(item in known for item in targets)
     ):

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..io.cells import require_columns
 from ..io.errors import InputError
-from ..learning.estimator import Model, as_response, outside_ranges, ranges_of, reproducibly, standardized
+from ..learning.estimator import Model, as_response, in_step, outside_ranges, ranges_of, reproducibly, standardized
 from ..learning.folds import check_seed, deal_folds, group_numbers
 from ..runtime.kernels import Array
 from ..selection.best_subset import best_subset, correlated_sets
@@ -80,21 +80,13 @@ def _checked(X: Any, y: Any, groups: Any) -> tuple[pd.DataFrame, Array, Array]:
     """The features, scores and group numbers, if they are enough for a fit."""
     if groups is None and isinstance(X, pd.DataFrame):
         groups = X.get("group")
-    table, groups = _as_features(X), group_numbers(groups, len(X))
+    table, groups = _as_features(X), group_numbers(in_step(groups, X), len(X))
     if len(table) < MIN_SETS or groups.max() + 1 < MIN_GROUPS:
         raise InputError(
             f"Only {len(table)} data sets, {len(np.unique(groups))} of them unrelated, can be used. The "
             f"fit needs at least {MIN_SETS}, {MIN_GROUPS} unrelated; thirty are better."
         )
-    names = pd.Index(X["dataset"]) if isinstance(X, pd.DataFrame) and "dataset" in X else table.index
-    if (
-        isinstance(y, pd.Series)
-        and y.index.is_unique
-        and not pd.api.types.is_numeric_dtype(names)
-        and names.isin(y.index).all()
-    ):
-        y = y[names]  # scores by name may come in another order
-    values, y = table.to_numpy(), as_response(y, len(table), MIN_SETS)
+    values, y = table.to_numpy(), as_response(in_step(y, X), len(table), MIN_SETS)
     if not (1 <= table.shape[1] <= MAX_FEATURES and np.isfinite(values).all()):
         raise InputError(
             f"Give 1 to {MAX_FEATURES} features, with no value missing; there are "

@@ -11,7 +11,7 @@ import gzip
 import io
 import os
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
@@ -31,6 +31,12 @@ _ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252"]  # almost any bytes are val
 
 _HEAD = 1 << 16
 _FREELY_UNPACKED, _MOST_PACKED = 1 << 28, 100
+
+
+def _as_path(given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"Give a file's path here, not a {type(given).__name__}.")
+    return Path(given).expanduser()
 
 
 class _Gzip(io.RawIOBase):
@@ -62,7 +68,7 @@ class _Gzip(io.RawIOBase):
 def unpacked(path: PathLike) -> Iterator[Any]:
     """Open a plain or gzip file for reading bytes."""
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with _as_path(path).open("rb") as file:
             yield io.BufferedReader(_Gzip(file, path), 1 << 16) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path}: the gzip file is cut off or damaged. Copy or download it again.") from error
@@ -85,9 +91,9 @@ def read_bytes(path: PathLike) -> bytes:
 # %% ../../nbs/1_io/02_files.ipynb #1b22494b
 def files_in(given: Any) -> list[Path]:
     """The files meant by None, a file, a folder, or a list of those. A folder's hidden files are not."""
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
     paths = [
-        Path(each).expanduser()
-        for each in ([] if given is None else given if isinstance(given, list | tuple) else [given])
+        _as_path(each) for each in ([] if given is None else [given] if is_one or hasattr(given, "columns") else given)
     ]
     return [
         file
@@ -130,10 +136,11 @@ def example(name: str) -> Path:
 @contextmanager
 def replacing(path: PathLike) -> Iterator[Path]:
     """Give a temporary path to write to, which replaces `path` when the block succeeds."""
-    draft = Path(path).with_name(f".{uuid4().hex}-{Path(path).name}")
+    target = Path(path).expanduser()
+    draft = target.with_name(f".{uuid4().hex}-{target.name}")
     try:
         yield draft
-        draft.replace(path)
+        draft.replace(target)
     except OSError as error:
         raise InputError(f"{path}: cannot be written ({error.strerror or error}). Choose another place.") from error
     finally:

@@ -33,7 +33,7 @@ def write_model(path: PathLike, kind: str, content: dict[str, Any]) -> None:
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             members[name := f"arrays/{len(members)}.npy"] = buffer.getvalue()
             return {"__array__": name}
-        return value.tolist()
+        return list(value) if isinstance(value, range) else value.tolist()
 
     header = {"format": FORMAT_VERSION, "kind": kind, "hybnb": version("hybnb"), "content": content}
     text = json.dumps(header, default=plain, indent=1).encode()

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import read_cells, require_columns
+from .cells import read_cells, require_columns, with_our_names
 from .errors import InputError
 from .regions import read_bed
 from .sequences import MAX_PROBE_LENGTH, as_named_sequences, check_unique, is_path, read_records
-from .tables import parse_numbers, unmarked
+from .tables import only_numbers_rows, parse_numbers, unmarked
 
 # %% ../../nbs/1_io/13_probe_sets.ipynb #902b0afc
 def _as_names(column: pd.Series) -> pd.Series:
@@ -52,6 +52,14 @@ def _intended(table: pd.DataFrame, source: object) -> pd.DataFrame:
     return spans if (has_target := np.asarray(spans["target"]) != "").all() else spans[has_target]
 
 # %% ../../nbs/1_io/13_probe_sets.ipynb #974f4b6c
+def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
+    """A table's ids are its `id`, or its index; or, if that only numbers the rows, another column that names them."""
+    if "id" in (table := with_our_names(table)):
+        return table
+    named = [table[name] for name in ("probe_id", "name") if name in table and table[name].is_unique]
+    return table.assign(id=named[0] if named and only_numbers_rows(table.index) else table.index.to_flat_index())
+
+
 def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
     """By id: `sequence`, and the intended `target`, `start` and `end`, which may be missing."""
     table = (
@@ -66,8 +74,7 @@ def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
         probes if is_path(probes) else "probes",
     )
     if isinstance(table, pd.DataFrame):
-        require_columns(table, ["sequence"], source)
-        table = table if "id" in table else table.assign(id=table.index)
+        require_columns(table := table if is_path(probes) else _with_ids(table), ["sequence"], source)
         if {"reference", "reference_start", "reference_end"} <= set(table):  # as `hybnb design` writes them
             table = table.assign(target=table["reference"], start=table["reference_start"], end=table["reference_end"])
         intended = _intended(table, source) if "target" in table else intended
@@ -86,7 +93,7 @@ def as_probe_set(probes: Any, loci: Any = None) -> pd.DataFrame:
             loci = loci.assign(id=unmarked(loci["id"])) if "id" in loci else loci
         elif not isinstance(loci, pd.DataFrame):
             loci = pd.Series(loci, name="target").rename_axis("id").reset_index()
-        require_columns(loci, ["id", "target"], source)
+        require_columns(loci := with_our_names(loci), ["id", "target"], source)
         check_unique(loci["id"], source)
         given = _intended(loci, source)
         intended = pd.concat([intended.drop(given.index, errors="ignore"), given]) if len(intended) else given

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import MISSING, TextGrid, is_workbook, read_grid
+from .cells import MISSING, TextGrid, is_workbook, read_grid, with_our_names
 from .errors import InputError
 from .files import PathLike, opened_text, unpacked
 from .sequences import check_unique, is_path
-from .tables import parse_numbers, unmarked
+from .tables import only_numbers_rows, parse_numbers, unmarked
 
 # %% ../../nbs/1_io/15_sample_tables.ipynb #13e968e0
 _IDS = ("id", "probe_id", "id_ref", "probe", "name")
@@ -26,6 +26,7 @@ _DESCRIPTIONS = re.compile(
     "|".join([*_IDS, _ABOUT_GENES, "sequence|simulated|strand|chr(om)?|.*(detection|p[-_. ]?val).*|.*\\.p"]),
     re.IGNORECASE,
 )
+_ROW_LABELS = re.compile(r"Unnamed: 0|index|level_0|column_1|\.\.\.1")  # as pandas, R and we name them
 MAX_READINGS = 200_000_000
 _HEAD = 1 << 22  # bytes beyond which a file is streamed
 
@@ -34,9 +35,11 @@ def describes_probes(name: object, column: pd.Series, has_places: bool) -> bool:
     """Whether a column is about the probes, and so is no sample."""
     if _DESCRIPTIONS.fullmatch(str(name)) or (has_places and str(name).lower() in ("start", "end", "pos", "position")):
         return True
+    top = column.array[:1000]
+    if _ROW_LABELS.fullmatch(str(name)) and all(str(cell).isdecimal() for cell in top) and len(set(top)) == len(top):
+        return True
     if column.dtype.kind in "iuf":
         return False
-    top = column.array[:1000]
     return not any(re.match(r"[-+−]?[\d.,]", str(cell)) for cell in top) and not all(
         pd.isna(cell) or str(cell).lower() in MISSING for cell in top
     )
@@ -63,6 +66,17 @@ def _cells(path: PathLike, kind: Any) -> pd.DataFrame:
     return grid.cells([grid.top.columns.drop([id_column, *ignored]).tolist()], kind, finite=kind is float)
 
 
+def _ids_in_a_column(table: pd.DataFrame) -> pd.DataFrame:
+    """Without a column named for them, the ids are a first column of labels, or else the index."""
+    ours = with_our_names(table[:0]).columns
+    table = table.set_axis([new if new in _IDS else old for old, new in zip(table, ours, strict=True)], axis=1)
+    if any(str(name).lower() in _IDS for name in table):
+        return table
+    name, first = next(table.items(), ("id", None))
+    has_labels = not _DESCRIPTIONS.fullmatch(str(name)) and describes_probes(name, first, has_places=False)
+    return table if has_labels and only_numbers_rows(table.index) else table.reset_index(names="id")
+
+
 def read_samples(given: Any, what: str = "intensities", kind: Any = float, repeats: bool = False) -> pd.DataFrame:
     """Numbers by id (as text) and sample, from a file or a table. A missing value is NaN. With `repeats`, an id may
     come more than once.
@@ -72,8 +86,7 @@ def read_samples(given: Any, what: str = "intensities", kind: Any = float, repea
             f"Give the {what} as a file or a table, with a row for each probe and a column for each sample."
         )
     table, source = (_cells(given, kind), given) if is_path(given) else (given, f"The {what}")
-    if not is_path(given) and not any(str(name).lower() in _IDS for name in table):
-        table = table.reset_index(names="id")
+    table = table if is_path(given) else _ids_in_a_column(table)
     id_column, ignored = _roles(table, table.columns[0])
     ids, values = unmarked(table[id_column].astype(str)), table.drop(columns=[id_column, *ignored])
     if not repeats:

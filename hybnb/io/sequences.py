@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Sequences', 'MAX_PROBE_LENGTH', 'MAX_TARGET_LENGTH', 'LETTERS', 'clean_sequences', 'other_strand', 'all_differ',
            'check_unique', 'sequence_column', 'is_fasta', 'read_records', 'write_fasta', 'read_sequences', 'is_path',
-           'as_sequences', 'as_named_sequences', 'reverse_complement']
+           'check_not_biopython', 'as_sequences', 'as_named_sequences', 'reverse_complement']
 
 # %% ../../nbs/1_io/07_sequences.ipynb #1a6d87a9
 import os
@@ -187,9 +187,16 @@ def is_path(given: object) -> bool:
     return isinstance(given, os.PathLike)
 
 
+def check_not_biopython(given: object, what: str) -> None:
+    """Biopython's sequences would pass for lists of single bases."""
+    if (kind := type(given).__name__) in ("Seq", "MutableSeq", "SeqRecord"):
+        raise InputError(f"Give each {what} as text, such as str(record.seq), not as a {kind}.")
+
+
 def as_sequences(sequences: Sequences, what: str = "sequence", max_length: int | None = None) -> pd.Series:
     """Clean sequences indexed by id, from a list (ids are then positions), a Series, a dict or a file."""
     given: Any = sequences
+    check_not_biopython(given, what)
     if is_path(given):
         given = read_sequences(given)
     elif isinstance(given, str):
@@ -199,7 +206,7 @@ def as_sequences(sequences: Sequences, what: str = "sequence", max_length: int |
     elif isinstance(given, pd.DataFrame) or not isinstance(given, Iterable):
         raise InputError(f"Give each {what} as an item of a list or Series, not as a {type(given).__name__}.")
     raw = given.tolist() if hasattr(given, "tolist") else list(given)
-    ids = given.index if isinstance(given, pd.Series) else pd.RangeIndex(len(raw))
+    ids = given.index.to_flat_index() if isinstance(given, pd.Series) else pd.RangeIndex(len(raw))
     return pd.Series(clean_sequences(raw, lambda k: f"{what} {ids[k]}", max_length), index=ids, dtype=object)
 
 

@@ -33,7 +33,8 @@ def group_numbers(groups: Any, rows: int) -> Array:
     """Groups as numbers from 0. A row without a group is a group of its own."""
     if groups is None:
         return np.arange(rows)
-    numbers = pd.factorize(np.asarray(groups, dtype=object).ravel())[0]
+    labels = pd.Series(np.asarray(groups, dtype=object).ravel(), dtype=object)
+    numbers = pd.factorize(labels.mask(labels.isin([""])))[0]
     if len(numbers) != rows:
         raise InputError(f"There are {rows} rows but {len(numbers)} group labels. Give one for each row.")
     return np.asarray(pd.factorize(np.where(numbers < 0, -1 - np.arange(rows), numbers))[0])

@@ -150,6 +150,7 @@ def evaluate_methylation(
     """Score some models on the profile behind a prediction, with whole repeats held out. `samples`
     is how many to use; 0 chooses.
     """
+    models = models.replace(",", " ").split() if isinstance(models, str) else list(models)
     for model in models:
         check_choice("model", model, MODELS)
     return scores(held_out(result, models, chosen_samples(result, samples), result.settings))

@@ -15,13 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 from ..features.composition import ambiguous_bases, gc_content
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode
 from ..features.stacking import KELVIN, step_table
-from ..io.cells import require_columns
+from ..io.cells import require_columns, with_our_names
 from ..io.errors import InputError, check_choice
 from ..io.sequences import MAX_PROBE_LENGTH, as_sequences
 from hybnb.learning.estimator import (
     MIN_ROWS,
     Model,
     as_response,
+    in_step,
     outside_ranges,
     ranges_of,
     reproducibly,
@@ -39,7 +40,7 @@ def as_probes(X: Any) -> pd.Series:
     """Clean probes from a list, a Series, a file, or a table with one column or a `sequence` column."""
     if isinstance(X, pd.DataFrame):
         if X.shape[1] != 1:
-            require_columns(X, ["sequence"], "The table of probes")
+            require_columns(X := with_our_names(X), ["sequence"], "The table of probes")
         X = X["sequence"] if "sequence" in X else X.iloc[:, 0]
     elif isinstance(X, np.ndarray) and X.ndim == 2 and X.shape[1] == 1:
         X = X[:, 0]
@@ -93,7 +94,7 @@ class PPBE(Model):
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn the weights and energies from probes and their ln intensities."""
-        return self.fit_encoded(encode(as_probes(X)), y)
+        return self.fit_encoded(encode(as_probes(X)), in_step(y, X))
 
     @reproducibly()
     def fit_encoded(self, probes: Encoded, y: Any) -> Self:

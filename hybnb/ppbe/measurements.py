@@ -67,9 +67,7 @@ def measurements(path: PathLike | pd.DataFrame, transform: str = "auto", seed: i
         )
     check_groups_whole(rows)
     copies = pd.factorize(rows["sequence"])[0]
-    groups = joined_groups(
-        group_numbers(rows["group"].replace("", None) if "group" in rows else None, len(rows)), copies
-    )
+    groups = joined_groups(group_numbers(rows.get("group"), len(rows)), copies)
     given = rows.groupby(copies)["fold"].transform("first") if "fold" in rows else None
     folds = outer_folds(groups, given, seed)
     if len(rows) - np.bincount(folds).max() < MIN_PROBES / 2:

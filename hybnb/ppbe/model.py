@@ -14,11 +14,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..features.encoding import encode, some_of
 from ..features.probe_features import COARSE_WORDS, WORD_BLOCKS, Described, describe_probes, word_features
+from ..io.cells import with_our_names
 from ..learning.block_ridge import fit_block_ridge
 from hybnb.learning.estimator import (
     MIN_ROWS,
     Model,
     as_response,
+    in_step,
     outside_ranges,
     ranges_of,
     reproducibly,
@@ -80,8 +82,10 @@ class ProbeModel(Model):
         that overlap or are related.
         """
         probes = as_probes(X)
-        y = as_response(y, len(probes), MIN_ROWS)
-        groups = group_numbers(X.get("group") if groups is None and isinstance(X, pd.DataFrame) else groups, len(y))
+        y, groups = as_response(in_step(y, X), len(probes), MIN_ROWS), in_step(groups, X)
+        groups = group_numbers(
+            with_our_names(X).get("group") if groups is None and isinstance(X, pd.DataFrame) else groups, len(y)
+        )
         return self.fit_described(describe_probes(encode(probes)), y, joined_groups(groups, pd.factorize(probes)[0]))
 
     @reproducibly()

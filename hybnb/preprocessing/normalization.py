@@ -64,16 +64,27 @@ def _by_glog(values: Array) -> None:
         column[:] = np.exp(glog.transform(column.astype(float))) / 2
 
 # %% ../../nbs/2_preprocessing/04_normalization.ipynb #f2367fba
-def normalize_arrays(
-    values: Any, method: str = "quantile", background: str = "none", local: Array | None = None
-) -> Any:
+def _as_numbers(given: Any, what: str) -> Array:
+    try:
+        values = given.to_numpy(np.float32, na_value=np.nan) if isinstance(given, pd.DataFrame) else given
+        return np.array(values, np.float32, order="F")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be numbers ({error}). Move ids to the index, with set_index.") from error
+
+
+def _ordered_like(table: pd.DataFrame, labels: pd.Index, axis: str) -> pd.DataFrame:
+    own = getattr(table, axis)
+    return table.reindex(labels, axis=axis) if own.is_unique and labels.isin(own).all() else table
+
+
+def normalize_arrays(values: Any, method: str = "quantile", background: str = "none", local: Any = None) -> Any:
     """Intensities by spot and array, after `background` (none, local or normexp) and then `method`
     (none, median, quantile or glog).
     """
     methods = {"median": _by_median, "quantile": _by_quantile, "glog": _by_glog}
     check_choice("normalize", method, ["none", *methods])
     check_choice("background", background, ["none", "local", "normexp"])
-    result = np.array(values, np.float32, order="F")
+    result = _as_numbers(values, "intensities")
     if result.ndim != 2 or not np.isfinite(result).any(axis=0).all():
         raise InputError(
             "An array has no usable spot at all. Leave it out; and give a table with a column for each array."
@@ -81,7 +92,16 @@ def normalize_arrays(
     if background == "local":
         if local is None:
             raise InputError("These files have no local background. Use --background normexp.")
-        result -= local
+        if isinstance(local, pd.DataFrame) and isinstance(values, pd.DataFrame):
+            local = _ordered_like(_ordered_like(local, values.index, "index"), values.columns, "columns")
+        if (glow := _as_numbers(local, "backgrounds")).shape not in (
+            (),
+            result.shape[1:],
+            (len(result), 1),
+            result.shape,
+        ):
+            raise InputError(f"Give a local background for each reading: {result.shape}, not {glow.shape}.")
+        result -= glow
     elif background == "normexp":
         for column in result.T:
             column[:] = normexp(column)

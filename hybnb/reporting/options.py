@@ -80,6 +80,8 @@ _EXPECTED = {"int": "a whole number, 0 or more", "float": "a number with a decim
 def _converted(option: Option, value: Any) -> Any:
     if value is None and option.default is None and not option.required:
         return None
+    if "Path" in option.kind and (isinstance(value, Mapping) or hasattr(value, "iloc")):
+        raise InputError(f"{option.flag} takes a file's path, not a {type(value).__name__}. Save it with write_table.")
     if option.kind == "Paths":
         for path in (
             path

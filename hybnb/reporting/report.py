@@ -204,7 +204,7 @@ class Report:
         runners = os.environ.get(STAGING_VARIABLE)
         with nullcontext(Path(runners)) if runners else staged(self.parameters["out"]) as folder:
             for name, table in {**tables, **self.extra_tables}.items():
-                write_table(table, folder / f"{name}.tsv")
+                write_table(table, folder / f"{name}.tsv", index=False)
             for name, write in (files or {}).items():
                 write(folder / name)
             written = sorted(file.name for file in folder.iterdir())

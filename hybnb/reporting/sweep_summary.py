@@ -118,7 +118,7 @@ def write_summary(
             run.get("simulated", False) for run in records.values()
         )
         with staged(out) as staging:
-            write_table(summary, staging / "summary.tsv")
+            write_table(summary, staging / "summary.tsv", index=False)
             (staging / "report.html").write_text(
                 _page(title, summary, values.loc[list(records)], figures), encoding="utf-8"
             )

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..io.cells import require_columns
 from ..io.errors import InputError, check_choice
-from ..learning.estimator import MIN_ROWS, Model, as_response, reproducibly
+from ..learning.estimator import MIN_ROWS, Model, as_response, in_step, reproducibly
 from ..learning.folds import HeldOutError, check_seed, group_numbers, held_out_error, outer_folds
 from ..runtime.kernels import Array
 from ..runtime.threads import thread_map
@@ -97,6 +97,7 @@ class SubsetSelector(Model):
     def fit(self, X: Any, y: Any, groups: Any = None, folds: Any = None) -> Self:
         """Search all subsets of the columns of `X`. Columns named `group` and `fold` serve as those arguments."""
         table, seed = _as_table(X), check_seed(self.random_state)
+        y, groups, folds = (in_step(given, X) for given in (y, groups, folds))
         y = as_response(y, len(table), MIN_ROWS)
         groups = group_numbers(table.get("group") if groups is None else groups, len(y))
         folds = outer_folds(groups, table.get("fold") if folds is None else folds, seed)

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..features.encoding import Encoded, encode, some_of
 from ..io.errors import InputError
 from ..io.spike_ins import as_readings
-from ..learning.estimator import Model, outside_ranges, ranges_of, reproducibly, warn_if_unfamiliar
+from ..learning.estimator import Model, in_step, outside_ranges, ranges_of, reproducibly, warn_if_unfamiliar
 from ..learning.folds import check_seed, deal_folds, joined_groups
 from ..runtime.kernels import Array
 from ..runtime.threads import thread_map
@@ -128,7 +128,7 @@ class DoseModel(Model):
     @reproducibly()
     def fit(self, X: Any, y: Any) -> Self:
         """Learn from a table of `transcript`, `sequence` and `conc_pM`, and the raw intensity of each row."""
-        table = as_readings(X, ["transcript", "sequence", "conc_pM"], ["array"])
+        table, y = as_readings(X, ["transcript", "sequence", "conc_pM"], ["array"]), in_step(y, X)
         if np.size(y) != len(table):
             raise InputError(f"There are {len(table)} rows but {np.size(y)} intensities. Give one for each row.")
         table = table.assign(
