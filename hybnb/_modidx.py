@@ -941,6 +941,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                 'hybnb.io.cells._part_rows': ('1_io/cells.html#_part_rows', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._separator': ('1_io/cells.html#_separator', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells._workbook_rows': ('1_io/cells.html#_workbook_rows', 'hybnb/io/cells.py'),
+                                'hybnb.io.cells.is_whole_in_part': ('1_io/cells.html#is_whole_in_part', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells.is_workbook': ('1_io/cells.html#is_workbook', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells.parse_cells': ('1_io/cells.html#parse_cells', 'hybnb/io/cells.py'),
                                 'hybnb.io.cells.parse_grid': ('1_io/cells.html#parse_grid', 'hybnb/io/cells.py'),

@@ -9,6 +9,7 @@ import sys
 import numpy as np
 import pytest
 from helpers import HYBNB, hybnb
+from papermill import inspect_notebook
 
 from hybnb import CrossHybModel, InputError, example, read_table, write_table
 from hybnb.reporting.cli import main
@@ -137,3 +138,8 @@ def test_a_result_that_a_run_read_is_kept(tmp_path):
 
     assert run("first", {}) == {"probes.tsv": "first"} and run("second", {}) == {"probes.tsv": "second"}
     assert run("third", {"replace": tmp_path / "probes.tsv"}) == {"probes.tsv": "third", "kept-1-probes.tsv": "second"}
+
+
+@pytest.mark.parametrize("name", report_names())
+def test_papermill_sees_every_option(name):
+    assert list(inspect_notebook(read_template(name).path)) == list(read_template(name).options)

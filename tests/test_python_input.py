@@ -100,3 +100,8 @@ def test_files_may_come_from_a_glob_but_a_table_is_no_file():
         hybnb.read_arrays(example("genepix.gpr"), PROBES)
     with pytest.raises(InputError, match="not a DataFrame"):
         hybnb.run_report("audit", probes=PROBES, reference=example("transcripts.fa"))
+
+
+def test_replacing_probes_that_match_nothing():
+    with pytest.raises(InputError, match="No probe matches"):
+        hybnb.replace_probes(["ACGTTGCA" * 6], GENES)

@@ -12,7 +12,10 @@ import pytest
 import xlsxwriter
 
 from hybnb import InputError, read_sequences, read_table, reverse_complement, write_table
+from hybnb.design.target_files import wanted_targets
 from hybnb.io import cells, gff, rows, sample_tables
+from hybnb.io.annotations import read_genes
+from hybnb.io.methylation_files import is_track, read_track
 from hybnb.io.pair_tables import read_pairs
 from hybnb.io.references import Reference
 from hybnb.io.tables import write_bed
@@ -277,3 +280,41 @@ def test_the_other_strand_of_sequences_as_people_type_them():
     assert reverse_complement(pd.Series({"007": "aac"})).to_dict() == {"007": "GTT"}
     with pytest.raises(InputError, match="'X' at position 3"):
         reverse_complement("AAXG")
+
+
+@pytest.mark.parametrize("start", ["10000", "10000.0", "1e+04", "10,000", "10 000"])
+@pytest.mark.parametrize("rest", ["", "\ta\t0\t+"])
+def test_bed_with_rows_of_several_widths_and_positions_as_programs_write_them(tmp_path, start, rest):
+    text = f"chr1\t{start}\t20000{rest}\nchr1\t30000\t31500\tb\t0\t-\t0\t0\t0\t2\t5,10\t0,1490\n"
+    first, second = wanted_targets(written(tmp_path, text.encode()), ["chr1"]).targets.values()
+    assert first.blocks.tolist() == [[10000, 20000]]
+    assert second.strand == "-" and second.blocks.tolist() == [[30000, 30005], [31490, 31500]]
+
+
+def test_points_between_thousands_are_never_taken_for_decimals(tmp_path, rng):
+    with pytest.raises(InputError, match="points between thousands"):
+        wanted_targets(written(tmp_path, b"chr1\t1.000\t2.200\n"), ["chr1"])
+    values = np.sort(rng.lognormal(7, 1, 600).round())[::-1]
+    text = "id;intensity\n" + "".join(f"p{k};{value:,.0f}\n".replace(",", ".") for k, value in enumerate(values))
+    for read in (read_table, sample_tables.read_samples):
+        with pytest.raises(InputError, match=r"line 2.*thousands separator"):
+            read(written(tmp_path, text.encode()))
+    text = "id;intensity\n" + "".join(f"p{k};{value / 100 + 1:.3f}\n" for k, value in enumerate(values))
+    np.testing.assert_allclose(read_table(written(tmp_path, text.encode()))["intensity"], values / 100 + 1)
+
+
+@pytest.mark.parametrize("missing", ["NA", ""])
+def test_a_track_that_begins_with_missing_levels(tmp_path, missing):
+    text = "".join(f"chr1\t{9 * k}\t{9 * k + 2}\t{missing if k < 150 else 0.5}\n" for k in range(200))
+    assert is_track(path := written(tmp_path, text.encode())) and read_track(path, "auto")["beta"].count() == 50
+
+
+def test_genes_with_only_a_cds_stand_beside_genes_with_exons(tmp_path):
+    rows = [
+        "gene 1 90 . + . ID=a",
+        "CDS 1 90 . + . Parent=a",
+        "exon 201 290 . + . Parent=b",
+        "CDS 211 280 . + . Parent=b",
+    ]
+    genes = read_genes(written(tmp_path, "".join(f"1 . {row}\n" for row in rows).replace(" ", "\t").encode()))
+    assert genes[["start", "end", "thick_start"]].to_numpy().tolist() == [[0, 90, 0], [200, 290, 210]]

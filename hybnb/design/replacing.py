@@ -222,6 +222,11 @@ def replace_probes(
     check_strands(found.all, wishes)
     old, scorer = _judged(_with_loci(given, found), found, wishes, model, crosshyb_model, dim)
     placed = old[old["start"].notna()].drop(columns="target")
+    if placed.empty:
+        raise InputError(
+            "No probe matches the reference perfectly, so none has a place to be replaced at. Give the --reference "
+            "that they were made for, and with --targets any sequences that it lacks."
+        )
     sites = [
         Target(row.id, "N" * (row.end - row.start), Place(row.reference, "+", np.array([[row.start, row.end]])))
         for row in placed.itertuples()

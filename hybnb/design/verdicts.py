@@ -112,7 +112,7 @@ def _failures(probe: Any, rules: Rules) -> Iterator[tuple[str, str]]:
             yield (
                 "no locus of its own",
                 f"It has no locus of its own: its target {probe.intended} "
-                "is not in the reference. Add it with --targets.",
+                "is not in the reference. Add it with --targets or, for a design, audit its probes.tsv.",
             )
         else:
             yield (

@@ -119,9 +119,14 @@ def _from_gff(path: Any) -> pd.DataFrame:
     genes, transcripts = (numbered(table[name])[0] for name in ("gene", "transcript"))
     table = table.assign(gene=genes, transcript=transcripts)
     table["transcript"] = table.groupby(["gene", "transcript", "chrom"], observed=True, sort=False).ngroup()
-    kinds = list(table["type"].unique())
-    kind = next((kind for kind in ("exon", "cds", "transcript", "mrna", "gene") if kind in kinds), kinds[0])
-    exons = table[table["type"] == kind]
+    kinds, transcript = list(table["type"].unique()), table["transcript"].to_numpy()
+    is_exon = (table["type"] == "exon").to_numpy()
+    if "exon" in kinds or "cds" in kinds:  # bacterial genes have a CDS but no exon
+        exons = table[is_exon | ((table["type"] == "cds") & (np.bincount(transcript, is_exon) == 0)[transcript])]
+    else:
+        exons = table[
+            table["type"] == next((kind for kind in ("transcript", "mrna", "gene") if kind in kinds), kinds[0])
+        ]
     coding = (
         table[table["type"].isin(["cds", "stop_codon"])]
         .groupby("transcript")

@@ -70,7 +70,7 @@ def as_betas(values: Array, scale: str, source: object, names: Any) -> tuple[Arr
         ), scale
 
 # %% ../../nbs/1_io/19_methylation_files.ipynb #07d25e41
-_TRACK_ROW = r"[^\t]+\t\d+\t\d+\t-?[\d.]+([eE]-?\d+)?(\t\d+\t\d+)?\t*$"
+_TRACK_ROW = r"[^\t]+\t\d+\t\d+\t(-?[\d.]+([eE]-?\d+)?|NA|NaN|nan|)(\t\d+\t\d+)?\t*$"
 
 
 def is_track(path: Any) -> bool:
@@ -84,7 +84,7 @@ def is_track(path: Any) -> bool:
 
 def read_track(path: Any, scale: str) -> pd.DataFrame:
     """`chrom`, `start` (0-based), `beta` and `reads`, which is NaN if the file does not say."""
-    counted = len([cell for cell in (first_row(path, _TRACK_ROW) or (0, "", []))[2] if cell]) == 6
+    counted = any((first_row(path, _TRACK_ROW) or (0, "", []))[2][4:])
     columns = dict(enumerate(["chrom", "start", "end", "level", "methylated", "unmethylated"][: 6 if counted else 4]))
     table = checked_intervals(
         read_columns(

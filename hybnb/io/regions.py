@@ -24,6 +24,8 @@ MAX_REGIONS = 100_000_000
 _PART = 2_000_000
 _TOP_LINES = 5000  # in which the first row is sought
 _OTHER_ROWS = 100  # with two whole numbers side by side: after so many, the file is of another kind
+_THOUSANDS = r"[, '’\xa0\u202f]"
+_WHOLE = rf"(\d+(\.0+)?|\d(\.\d+)?[eE]\+?\d+|\d{{1,3}}((\.|{_THOUSANDS})\d{{3}})+)"  # as programs and people write them
 _REMARKS = ("#", "!", "track ", "browser ")
 
 
@@ -47,7 +49,7 @@ def first_row(path: PathLike, pattern: str) -> tuple[int, str, list[str]] | None
     for number, separator, cells in _top_rows(lines):
         if re.match(pattern, row := "\t".join(cells)):
             # A line above with as many cells and a number among them is a faulty row, not a title.
-            width, has_number = lines[number].count(separator), re.compile(rf"[^#].*{separator}\d+({separator}|$)")
+            width, has_number = lines[number].count(separator), re.compile(rf"[^#].*{separator}{_WHOLE}({separator}|$)")
             above = [
                 k for k, line in enumerate(lines[:number]) if line.count(separator) == width and has_number.match(line)
             ]
@@ -62,12 +64,12 @@ _AS_FOUND = ("score", "thick_start", "thick_end")  # numbers as a rule, but prog
 
 def _parts(
     path: PathLike,
-    skipped: int,
-    separator: str,
+    top: tuple[int, str, list[str]],
     columns: Mapping[int, str],
     numbers: Sequence[str],
     levels: Sequence[str],
 ) -> Iterator[pd.DataFrame]:
+    skipped, separator, cells = top
     missing = {
         k: ["", "NA", "nan", "NaN", "."] if name in levels else [""]
         for k, name in columns.items()
@@ -79,7 +81,8 @@ def _parts(
         "skiprows": skipped,
         "skip_blank_lines": False,
     }
-    settings |= {"names": range(max(columns) + 1), "usecols": list(columns), "index_col": False, "chunksize": _PART}
+    settings |= {"names": range(max(columns) + 1), "index_col": False, "chunksize": _PART}
+    settings |= {"usecols": list(columns)} if max(columns) < len(cells) else {}  # or else later rows may be wider
     settings |= {
         "dtype": {k: object for k in columns if k not in missing and columns[k] not in _AS_FOUND},
         "keep_default_na": False,
@@ -89,7 +92,7 @@ def _parts(
         for count, part in enumerate(pd.read_csv(text, **settings), 1):
             if count * _PART > MAX_REGIONS:
                 raise InputError(f"{path}: has over {MAX_REGIONS:,} lines, which is the limit. Split it.")
-            yield part.rename(columns=columns).set_axis(part.index + skipped + 1)
+            yield part[list(columns)].rename(columns=columns).set_axis(part.index + skipped + 1)
 
 
 def _without_remarks(table: pd.DataFrame, first: str, numbers: list[str]) -> pd.DataFrame:
@@ -117,25 +120,25 @@ def read_columns(
     """
     if not (found := first_row(path, pattern)):
         raise InputError(f"{path}: no line near its top is laid out as {layout}. Check that it is the right file.")
-    skipped, separator, cells = found
-    present = {k: name for k, name in columns.items() if k < len(cells)}
     try:
-        parts = list(_parts(path, skipped, separator, present, numbers, levels))
+        table = pd.concat(_parts(path, found, columns, numbers, levels))
     except InputError:
         raise
     except ValueError as error:
         raise InputError(
             f"{path}: cannot be read as {layout} ({str(error).strip()}). Give every line the same columns."
         ) from error
-    table = pd.concat(parts).assign(**{name: "" for name in columns.values() if name not in present.values()})
-    if table[first := present[min(present)]].dtype.kind not in "if":
+    if table[first := columns[min(columns)]].dtype.kind not in "if":
         table = _without_remarks(table.assign(**{first: each_once(table[first], str)}), first, numbers)
     for name in (name for name in (*numbers, *levels) if table[name].dtype.kind != "i"):
-        values = pd.to_numeric(table[name], errors="coerce")
-        for line in table.index[~np.isfinite(values) & (table[name].notna() | (name in numbers))][:1]:
-            raise InputError(
-                f"{path}, line {line}: the {name} is missing or is not a number. Lay every line out as {layout}."
+        values = pd.to_numeric(cells := table[name], errors="coerce")
+        if name in numbers and values.hasnans:
+            values = pd.to_numeric(
+                cells.astype(str).str.replace(rf"{_THOUSANDS}(?=\d{{3}}\b)", "", regex=True), "coerce"
             )
+        for line in table.index[~np.isfinite(values) & (cells.notna() | (name in numbers))][:1]:
+            fault = "missing" if pd.isna(cells[line]) else f"{cells[line]!r:.40}, which is not a number"
+            raise InputError(f"{path}, line {line}: the {name} is {fault}. Lay every line out as {layout}.")
         table[name] = values
     return table
 
@@ -149,12 +152,13 @@ def checked_intervals(table: pd.DataFrame, source: object) -> pd.DataFrame:
         ~((starts >= 0) & (starts <= ends) & (ends < 2**40) & (starts == np.floor(starts)) & (ends == np.floor(ends)))
     ][:1]:
         raise InputError(
-            f"{source}, line {line}: start and end must be whole numbers from 0 on, the start first. Correct them."
+            f"{source}, line {line}: start and end must be whole numbers from 0 on, the start first. "
+            "Correct them, and remove any points between thousands."
         )
     return table.astype({"start": np.int64, "end": np.int64})
 
 # %% ../../nbs/1_io/10_regions.ipynb #db8aecee
-BED_ROW = r"[^\t]+\t\d+\t\d+(\t|$)"
+BED_ROW = rf"[^\t]+\t{_WHOLE}\t{_WHOLE}(\t|$)"
 _BED = {
     0: "chrom",
     1: "start",

@@ -9,7 +9,8 @@ __all__ = ['Row', 'filled_rows', 'Header', 'geo_notes', 'line_blocks', 'Block', 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple, TextIO, TypeAlias
 
@@ -178,7 +179,7 @@ class Block(NamedTuple):
 
     content: bytes
     lines: NDArray[Any]  # of each row
-    zero_led: set[int]
+    zero_led: Callable[[], set[int]]  # worked out on request
     has_space: bool
 
 
@@ -206,5 +207,7 @@ def checked_blocks(blocks: Iterator[str], separator: str, line: int, header: Hea
                     kept[k] = True
             content = content[kept.repeat(np.diff(bounds)) & ~_indents(letters, is_end)[1:]]
         if len(content):
-            yield Block(content.tobytes(), lines[:-1][kept], _zero_led(letters, is_end, bounds, ends), has_space)
+            yield Block(
+                content.tobytes(), lines[:-1][kept], partial(_zero_led, letters, is_end, bounds, ends), has_space
+            )
         line = lines[-1]

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import MISSING, MISSING_AS_TYPED, Grid, read_grid, renaming
+from .cells import MISSING, MISSING_AS_TYPED, THOUSANDS_POINT, Grid, is_whole_in_part, read_grid, renaming
 from .errors import InputError
 from .files import PathLike, replacing
 
@@ -97,10 +97,16 @@ def _text_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
         row, column = divmod(k, cells.shape[1])
         return f"{source}, line {cells.index[row]}, column {cells.columns[column]!r}: {flat[k][:40]!r}"
 
+    values, text = np.array([np.inf]), "\n".join(["", *flat])
     with suppress(ValueError):  # the usual case, and the fast one
         values = np.array([float(_AS_NAN.get(cell, cell)) for cell in flat])
-        if not np.isinf(values).any() and "_" not in "".join(flat):
-            return pd.DataFrame(values.reshape(cells.shape), cells.index, cells.columns)
+    if is_whole_in_part(values) and THOUSANDS_POINT.fullmatch(text):
+        raise InputError(
+            f"{place(int((values % 1 > 0).argmax()))} could have a decimal point or a thousands separator. "
+            "Save the numbers with no thousands separator."
+        )
+    if not np.isinf(values).any() and "_" not in text:
+        return pd.DataFrame(values.reshape(cells.shape), cells.index, cells.columns)
     point, comma = _both_spellings(flat)
     values = min(point, comma, key=lambda reading: np.isinf(reading).sum())
     if np.isinf(values).any():
@@ -266,6 +272,7 @@ def _columns(grid: Grid, source: object) -> dict[str, pd.Series]:
         for name, cells in top.items()
         if not _NAMES.fullmatch(name) and any(map(_NUMERIC.fullmatch, cells)) and all(map(_may_be_number, cells[:10]))
     ]
+    grid.zeros_matter = True
     table = grid.cells([[name] for name in likely if name != "group"])
 
     def is_settled(name: str, values: Any) -> bool:

@@ -32,7 +32,7 @@ class Option(NamedTuple):
     @property
     def is_setting(self) -> bool:
         """Whether the value itself matters, and not only the content of the files that it names."""
-        return "Path" not in self.kind or "str" in self.kind
+        return "Path" not in self.kind or self.kind == "PathOrName"
 
 
 class Template(NamedTuple):
