@@ -44,9 +44,19 @@ def test_a_response_follows_its_ids():
     table = read_table(example("probe_intensities.tsv.gz")).dropna().drop_duplicates("id")[:100]
     y = np.log(table.set_index("id")["intensity_1"])
     expected = hybnb.PPBE().fit(table["sequence"].tolist(), y.to_numpy()).weights_
-    for X in (table, table.set_index("id")["sequence"]):
+    for X in (table, table.rename(columns={"id": "Probe ID"}), table.set_index("id")["sequence"]):
         for given in (y.sort_values(), y[::-1].to_dict()):
-            np.testing.assert_array_equal(hybnb.PPBE().fit(X, given).weights_, expected)
+            np.testing.assert_array_equal((model := hybnb.PPBE().fit(X, given)).weights_, expected)
+            assert model.score(X, given) == model.score(X, y.to_numpy())
+
+
+def test_ids_that_are_numbers_or_stand_in_a_file(tmp_path):
+    y = pd.Series([1.0, 2.0], pd.Index([20, 10], name="id"))
+    (tmp_path / "probes.fa").write_text(">10\nACGT\n>20\nGGCC\n")
+    for X in (tmp_path / "probes.fa", pd.DataFrame({"ID": [10, 20]}), {"10": "ACGT", "20": "GGCC"}):
+        assert in_step(y, X).tolist() == [2, 1]
+    table = pd.DataFrame({"Annotation": ["kinase", "ligase"], "liver": [1.0, 2.0]}, [7157, 4609])
+    assert read_samples(table).index.tolist() == ["7157", "4609"]
 
 
 def test_labels_that_could_mean_either_are_refused():
@@ -90,6 +100,8 @@ def test_ids_in_the_index_are_written_and_a_tilde_is_home(tmp_path, monkeypatch)
     assert hybnb.read_sequences(tmp_path / "genes.tsv").to_dict() == GENES.to_dict()
     hybnb.write_table(PROBES[::2], "~/probes.tsv")
     assert list(read_table(tmp_path / "probes.tsv")) == list(PROBES)
+    hybnb.write_table(PROBES.set_index("id").rename_axis(None).assign(ID="a"), "~/probes.tsv")
+    assert sorted(read_table(tmp_path / "probes.tsv")) == sorted(PROBES)
     with pytest.raises(InputError, match="two columns"):
         hybnb.write_table(PROBES[["id", "id"]], "~/probes.tsv")
 

@@ -285,7 +285,7 @@ def test_the_other_strand_of_sequences_as_people_type_them():
 @pytest.mark.parametrize("start", ["10000", "10000.0", "1e+04", "10,000", "10 000"])
 @pytest.mark.parametrize("rest", ["", "\ta\t0\t+"])
 def test_bed_with_rows_of_several_widths_and_positions_as_programs_write_them(tmp_path, start, rest):
-    text = f"chr1\t{start}\t20000{rest}\nchr1\t30000\t31500\tb\t0\t-\t0\t0\t0\t2\t5,10\t0,1490\n"
+    text = f"chr1\t{start}\t20000{rest}\nchr1\t30000\t31500\tb\t0\t-\t0\t0\t0\t2\t5,10\t0,1490\tmore\n"
     first, second = wanted_targets(written(tmp_path, text.encode()), ["chr1"]).targets.values()
     assert first.blocks.tolist() == [[10000, 20000]]
     assert second.strand == "-" and second.blocks.tolist() == [[30000, 30005], [31490, 31500]]
@@ -293,7 +293,7 @@ def test_bed_with_rows_of_several_widths_and_positions_as_programs_write_them(tm
 
 def test_points_between_thousands_are_never_taken_for_decimals(tmp_path, rng):
     with pytest.raises(InputError, match="points between thousands"):
-        wanted_targets(written(tmp_path, b"chr1\t1.000\t2.200\n"), ["chr1"])
+        wanted_targets(written(tmp_path, b"chr1\t100.000\t250.000\n"), ["chr1"])
     values = np.sort(rng.lognormal(7, 1, 600).round())[::-1]
     text = "id;intensity\n" + "".join(f"p{k};{value:,.0f}\n".replace(",", ".") for k, value in enumerate(values))
     for read in (read_table, sample_tables.read_samples):
@@ -301,6 +301,15 @@ def test_points_between_thousands_are_never_taken_for_decimals(tmp_path, rng):
             read(written(tmp_path, text.encode()))
     text = "id;intensity\n" + "".join(f"p{k};{value / 100 + 1:.3f}\n" for k, value in enumerate(values))
     np.testing.assert_allclose(read_table(written(tmp_path, text.encode()))["intensity"], values / 100 + 1)
+
+
+def test_ids_with_values_are_no_regions_and_percentages_no_thousands(tmp_path):
+    text = b"gene\tlogFC\tmean\nTP53\t-1.52\t7.1\nMYC\t2.134\t8.452\nEGFR\t5.0\t8.0\nKRAS\t0.5\t3.25\n"
+    assert wanted_targets(written(tmp_path, text), ["TP53", "MYC"]).kind == "ids"
+    for last in ("100", "250.000"):
+        cells = ["98.333", "96.667", "91.667", "88.333", "93.333", last]
+        text = "id\tpident\n" + "".join(f"p{k}\t{cell}\n" for k, cell in enumerate(cells))
+        assert read_table(written(tmp_path, text.encode()))["pident"].tolist() == list(map(float, cells))
 
 
 @pytest.mark.parametrize("missing", ["NA", ""])

@@ -19,7 +19,7 @@ from ..io.cells import is_workbook, parse_cells, require_columns
 from ..io.errors import InputError
 from ..io.files import as_text, read_bytes
 from ..io.gff import GFF_ROW, read_gff
-from ..io.regions import BED_ROW, checked_intervals, first_row, read_bed
+from ..io.regions import POINTED, WHOLE, checked_intervals, first_row, read_bed
 from ..io.sequences import LETTERS, as_named_sequences, check_not_biopython, is_fasta, is_path, read_records
 from ..io.tables import parse_numbers, unmarked
 from ..runtime.kernels import Array
@@ -147,6 +147,24 @@ def _listed_ids(lines: list[str], words: list[list[str]], known: Container[Any])
     return _ids(cells[0] for cells in rows)
 
 
+def _is_bed(path: Any, words: list[list[str]]) -> bool:
+    """A list of ids may have columns of values, so positions in an unusual spelling count only if most rows have them."""
+
+    pairs = ["\t".join(row[1:3]) for row in words]
+
+    def most_are(number: str) -> bool:
+        return 2 * sum(bool(re.fullmatch(rf"({number})\t({number})", pair)) for pair in pairs) >= len(pairs) > 0
+
+    if first_row(path, r"[^\t]+\t\d+\t\d+(\t|$)") or most_are(WHOLE):
+        return True
+    if most_are(f"{WHOLE}|{POINTED}"):
+        raise InputError(
+            f"{path}: could be regions with points between thousands, or ids with values. Remove those "
+            "points, or keep only the ids."
+        )
+    return False
+
+
 def _from_plain_text(text: str, path: Any, known: Container[Any]) -> Wanted | None:
     """BED or a list of ids; None for a table."""
     lines = [line.strip(' \t",;') for line in text.splitlines()]
@@ -156,9 +174,9 @@ def _from_plain_text(text: str, path: Any, known: Container[Any]) -> Wanted | No
         for line in lines[:5]
     ):
         return None
-    if first_row(path, BED_ROW):
-        return Wanted(dict(_bed_places(read_bed(path, 12), path)), "regions")
     words = [re.split(r'[\s,;"]+', line) for line in lines]
+    if _is_bed(path, words[:100]):
+        return Wanted(dict(_bed_places(read_bed(path, 12), path)), "regions")
     has_columns = any(re.search("[\t,;]", line) for line in lines)
     return _listed_ids(lines, words, known) if not has_columns or any(cells[0] in known for cells in words) else None
 

@@ -119,10 +119,10 @@ def _from_gff(path: Any) -> pd.DataFrame:
     genes, transcripts = (numbered(table[name])[0] for name in ("gene", "transcript"))
     table = table.assign(gene=genes, transcript=transcripts)
     table["transcript"] = table.groupby(["gene", "transcript", "chrom"], observed=True, sort=False).ngroup()
-    kinds, transcript = list(table["type"].unique()), table["transcript"].to_numpy()
+    kinds = list(table["type"].unique())
     is_exon = (table["type"] == "exon").to_numpy()
     if "exon" in kinds or "cds" in kinds:  # bacterial genes have a CDS but no exon
-        exons = table[is_exon | ((table["type"] == "cds") & (np.bincount(transcript, is_exon) == 0)[transcript])]
+        exons = table[is_exon | ((table["type"] == "cds") & (np.bincount(genes, is_exon) == 0)[genes])]
     else:
         exons = table[
             table["type"] == next((kind for kind in ("transcript", "mrna", "gene") if kind in kinds), kinds[0])

@@ -70,7 +70,7 @@ def as_betas(values: Array, scale: str, source: object, names: Any) -> tuple[Arr
         ), scale
 
 # %% ../../nbs/1_io/19_methylation_files.ipynb #07d25e41
-_TRACK_ROW = r"[^\t]+\t\d+\t\d+\t(-?[\d.]+([eE]-?\d+)?|NA|NaN|nan|)(\t\d+\t\d+)?\t*$"
+_TRACK_ROW = r"[^\t]+\t(\d+\t\d+\t-?[\d.]+([eE]-?\d+)?|\d{2,}\t\d{2,}\t(NA|NaN|nan)?)(\t\d+\t\d+)?\t*$"
 
 
 def is_track(path: Any) -> bool:

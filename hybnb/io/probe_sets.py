@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import read_cells, require_columns, with_our_names
+from .cells import ID_NAMES, read_cells, require_columns, with_our_names
 from .errors import InputError
 from .regions import read_bed
 from .sequences import MAX_PROBE_LENGTH, as_named_sequences, check_unique, is_path, read_records
@@ -56,7 +56,7 @@ def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
     """A table's ids are its `id`, or its index; or, if that only numbers the rows, another column that names them."""
     if "id" in (table := with_our_names(table)):
         return table
-    named = [table[name] for name in ("probe_id", "name") if name in table and table[name].is_unique]
+    named = [table[name] for name in ID_NAMES if name in table and table[name].is_unique]
     return table.assign(id=named[0] if named and only_numbers_rows(table.index) else table.index.to_flat_index())
 
 

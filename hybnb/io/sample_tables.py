@@ -17,7 +17,7 @@ from .cells import MISSING, TextGrid, is_workbook, read_grid, with_our_names
 from .errors import InputError
 from .files import PathLike, opened_text, unpacked
 from .sequences import check_unique, is_path
-from .tables import only_numbers_rows, parse_numbers, unmarked
+from .tables import parse_numbers, unmarked
 
 # %% ../../nbs/1_io/15_sample_tables.ipynb #13e968e0
 _IDS = ("id", "probe_id", "id_ref", "probe", "name")
@@ -73,8 +73,9 @@ def _ids_in_a_column(table: pd.DataFrame) -> pd.DataFrame:
     if any(str(name).lower() in _IDS for name in table):
         return table
     name, first = next(table.items(), ("id", None))
-    has_labels = not _DESCRIPTIONS.fullmatch(str(name)) and describes_probes(name, first, has_places=False)
-    return table if has_labels and only_numbers_rows(table.index) else table.reset_index(names="id")
+    is_text = not _DESCRIPTIONS.fullmatch(str(name)) and describes_probes(name, first, has_places=False)
+    is_unlabelled = table.index.name is None and table.index.equals(pd.RangeIndex(len(table)))
+    return table if is_unlabelled and (is_text or _ROW_LABELS.fullmatch(str(name))) else table.reset_index(names="id")
 
 
 def read_samples(given: Any, what: str = "intensities", kind: Any = float, repeats: bool = False) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from .cells import Groups, is_workbook, parse_grid, require_columns
+from .cells import ID_NAMES, Groups, is_workbook, parse_grid, require_columns
 from .errors import InputError
 from .files import PathLike, as_text, read_bytes, replacing
 from .tables import one_word_each, unmarked
@@ -150,7 +150,7 @@ def read_records(
         table = parse_grid(content, path).cells(numbers)
         require_columns(table, ["sequence"], f"{path} (not FASTA, as no line starts with '>')")
     ids = next(
-        (unmarked(table[name]) for name in ("id", "probe_id", "name", "target_id") if name in table),
+        (unmarked(table[name]) for name in (*ID_NAMES, "target_id") if name in table),
         pd.Series(range(len(table)), table.index),
     )
     table = _longest_versions(table.assign(id=ids)) if genes else table.assign(id=ids)

@@ -17,7 +17,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .cells import MISSING, MISSING_AS_TYPED, THOUSANDS_POINT, Grid, is_whole_in_part, read_grid, renaming
+from hybnb.io.cells import (
+    ID_NAMES,
+    MISSING,
+    MISSING_AS_TYPED,
+    THOUSANDS_POINT,
+    Grid,
+    is_whole_in_part,
+    read_grid,
+    renaming,
+    with_our_names,
+)
 from .errors import InputError
 from .files import PathLike, replacing
 
@@ -100,7 +110,7 @@ def _text_numbers(cells: pd.DataFrame, source: object) -> pd.DataFrame:
     values, text = np.array([np.inf]), "\n".join(["", *flat])
     with suppress(ValueError):  # the usual case, and the fast one
         values = np.array([float(_AS_NAN.get(cell, cell)) for cell in flat])
-    if is_whole_in_part(values) and THOUSANDS_POINT.fullmatch(text):
+    if is_whole_in_part(values) and THOUSANDS_POINT.fullmatch(text) and re.search(r"(?m)^\d{3}$", text):
         raise InputError(
             f"{place(int((values % 1 > 0).argmax()))} could have a decimal point or a thousands separator. "
             "Save the numbers with no thousands separator."
@@ -161,8 +171,10 @@ def only_numbers_rows(index: pd.Index) -> bool:
 def write_table(table: pd.DataFrame | pd.Series, path: PathLike, index: bool | None = None) -> None:
     """Write a table or Series as TSV. By default its index is written if it holds ids that no column does."""
     table = pd.DataFrame(table)
-    names = [name or "id" for name in table.index.names]
-    if not (only_numbers_rows(table.index) or table.columns.isin(names).any()) if index is None else index:
+    names = [name or ("id" if table.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(table.index.names)]
+    ids = names if any(table.index.names) else ID_NAMES[:2]
+    has_ids = any(name in table or name in with_our_names(table[:0]) for name in ids)
+    if not (has_ids or only_numbers_rows(table.index)) if index is None else index:
         table = table.reset_index(names=names, allow_duplicates=True)
     for name in table.columns[table.columns.duplicated()][:1]:
         raise InputError(f"{path}: two columns are named {name!r}. Rename one.")

@@ -16,14 +16,16 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
+from ..io.cells import ID_NAMES, with_our_names
 from ..io.errors import InputError
-from ..io.files import PathLike
+from ..io.files import PathLike, read_bytes
 from ..io.model_files import read_model, write_model
+from ..io.sequences import is_fasta, is_path, read_sequences
+from ..io.tables import only_numbers_rows, read_table
 from ..runtime.kernels import Array
 
 # %% ../../nbs/2_learning/02_estimator.ipynb #6e7d50f7
@@ -36,6 +38,10 @@ def _is_learned(name: str) -> bool:
 
 class Model(RegressorMixin, BaseEstimator):
     """A regressor with `save` and `load`."""
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², with `y` matched to `X` as in `fit`."""
+        return float(super().score(X, in_step(y, X), in_step(sample_weight, X)))
 
     def save(self, path: PathLike) -> None:
         """Write the fitted model to a file."""
@@ -63,15 +69,25 @@ class Model(RegressorMixin, BaseEstimator):
         check_is_fitted(self)
 
 
+def _ids_in(path: PathLike) -> Any:
+    return read_sequences(path) if is_fasta(read_bytes(path)) else read_table(path)
+
+
 def in_step(given: Any, X: Any) -> Any:
     """A response or the like in the order of the rows of `X`, if it names them. Anything else goes by position."""
     given = pd.Series(given) if isinstance(given, Mapping) else given
+    X = _ids_in(X) if isinstance(given, pd.Series) and is_path(X) else X
     rows = pd.Index(list(X)) if isinstance(X, Mapping) else getattr(X, "index", None)
     if not (isinstance(given, pd.Series | pd.DataFrame) and isinstance(rows, pd.Index)) or given.index.equals(rows):
         return given
-    if is_named := not is_numeric_dtype(given.index):
-        named = [pd.Index(X[name]) for name in ("id", "probe_id", "dataset") if name in getattr(X, "columns", ())]
-        rows = max([rows, *named], key=lambda names: names.isin(given.index).sum())
+    if is_named := not only_numbers_rows(given.index):
+        columns = with_our_names(X) if isinstance(X, pd.DataFrame) else {}
+        choices = [columns[name] for name in (*ID_NAMES, "dataset") if name in columns]
+        given, choices = (
+            given.set_axis(given.index.map(str)),
+            [*choices, rows] if only_numbers_rows(rows) else [rows, *choices],
+        )
+        rows = max((pd.Index(names).map(str) for names in choices), key=lambda names: names.isin(given.index).sum())
     is_known = rows.isin(given.index)
     if is_named and given.index.is_unique and is_known.all():
         return given.loc[rows]

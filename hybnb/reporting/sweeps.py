@@ -47,7 +47,7 @@ def _table_of_sets(sets: Any, known: Mapping[str, Option]) -> pd.DataFrame:
         return pd.DataFrame(sets).convert_dtypes()  # a gap has made decimals of whole numbers
     cells, content = import_module("hybnb.io.cells"), read_bytes(sets)
     if not cells.is_workbook(content):
-        lines = filter(None, (line.strip().strip('"') for line in as_text(content, sets)[0].splitlines()))
+        lines = filter(None, (line.strip().strip('",;') for line in as_text(content, sets)[0].splitlines()))
         if _option_name(first := next(lines, "")) in known:  # one column, so a comma separates nothing
             return pd.DataFrame({first: list(lines)})
     return cells.parse_cells(content, sets)
