@@ -112,10 +112,34 @@ def test_normalization(rng):
     assert np.abs(normalize_arrays(readings[:, None], "none", "normexp")[:, 0] - ideal).max() < 10
 
 
-def test_arrays_reach_each_report(tmp_path):
-    def lab(name, **given):
-        return LabFiles(Report(name, checked_parameters(read_template(name), given)))
+def lab(name, **given):
+    return LabFiles(Report(name, checked_parameters(read_template(name), given)))
 
+
+def test_a_spike_in_keeps_each_replicate_and_one_scale_with_its_samples(tmp_path):
+    for name, gain in (("a", 1), ("b", 2), ("new", 4)):
+        content = cel_files(TRUTH.assign(intensity=TRUTH["intensity"] * gain / 4))["affymetrix_binary.CEL"]
+        (tmp_path / f"{name}.CEL").write_bytes(content)
+    (sheet := tmp_path / "sheet.csv").write_text("file,sample,transcript,conc_pM\na,x,gene_1,3\nb,x,gene_1,5\n")
+    files, options = (
+        [tmp_path / "a.CEL", tmp_path / "b.CEL"],
+        {"design": example("affymetrix_probe_tab.txt"), "sheet": sheet},
+    )
+    readings, _ = lab("zipper", spikein=files, **options).readings(files, None)
+    means = readings.groupby(["array", "conc_pM"])["intensity"].mean()
+    assert list(means.index) == [("x", 3), ("x (2)", 5)] and means.iloc[1] == pytest.approx(2 * means.iloc[0])
+
+    readings, new = lab("zipper", spikein=files, normalize="median", **options).readings(files, tmp_path / "new.CEL")
+    assert new.query("transcript == 'gene_1'")["new"].mean() == pytest.approx(readings["intensity"].mean(), rel=1e-4)
+
+
+def test_options_for_scanners_are_refused_for_a_table():
+    table = example("probe_intensities.tsv.gz")
+    with pytest.raises(InputError, match="--normalize quantile is for"):
+        lab("ppbe", probes=str(table), normalize="quantile").measured_probes(table)
+
+
+def test_arrays_reach_each_report(tmp_path):
     files, design = (
         [example(f"affymetrix_{kind}.CEL") for kind in ("text", "binary")],
         example("affymetrix_probe_tab.txt"),
@@ -124,8 +148,8 @@ def test_arrays_reach_each_report(tmp_path):
     rows = [f"{file.name},gene_{k},{k * n}" for n, file in enumerate(files) for k in (1, 2)]
     (sheet := tmp_path / "sheet.csv").write_text("\n".join(["file,transcript,Conc (pM)", *rows]))
     zipper = lab("zipper", spikein=files, design=design, sheet=sheet)
-    assert zipper.readings(files, True).groupby("conc_pM").size().to_dict() == {0: 8, 1: 4, 2: 4}
-    assert zipper.readings(files, False).shape == (46, 4)
+    calibration, samples = zipper.readings(files, files)
+    assert calibration.groupby("conc_pM").size().to_dict() == {0: 8, 1: 4, 2: 4} and samples.shape == (46, 4)
 
     genes = TRUTH[2:].groupby("transcript")["sequence"].sum().rename_axis("id").reset_index()
     genes.assign(id=">" + genes["id"]).to_csv(tmp_path / "genes.fa", sep="\n", header=False, index=False)

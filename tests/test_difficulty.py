@@ -177,3 +177,16 @@ def test_a_row_of_means_is_no_data_set(rng, tmp_path, name):
     files = {"sequences": None, "sites": None, "predictions": []}
     study = study_difficulty(features=features, scores=[scores], **files, permutations=20)
     assert list(study.X.index) == [*"abcdefghijkl"] and "totals" in study.datasets["left_out"].iloc[-1]
+
+
+def test_files_of_one_name_are_different_tools_and_each_score_needs_its_data_set(tmp_path):
+    for tool, rows in read_table(example("motif_predictions.tsv")).groupby("tool"):
+        rows.drop(columns="tool").to_csv(tmp_path / f"sites.{tool}.csv", index=False)
+    given = {"sequences": example("motif_sets.fa.gz"), "sites": example("motif_sites.tsv"), "features": None}
+    apart, together = (
+        study_difficulty(**given, scores=[], predictions=files, permutations=20).y
+        for files in (sorted(tmp_path.iterdir()), [example("motif_predictions.tsv")])
+    )
+    np.testing.assert_array_equal(apart, together)
+    with pytest.raises(InputError, match="names no data set"):
+        read_scores(pd.DataFrame({"dataset": ["a", ""], "tool": ["x", "y"], "nCC": 0.5}), "nCC")

@@ -327,3 +327,22 @@ def test_genes_with_only_a_cds_stand_beside_genes_with_exons(tmp_path):
     ]
     genes = read_genes(written(tmp_path, "".join(f"1 . {row}\n" for row in rows).replace(" ", "\t").encode()))
     assert genes[["start", "end", "thick_start"]].to_numpy().tolist() == [[0, 90, 0], [200, 290, 210]]
+
+
+def test_a_cell_merged_over_rows_counts_for_each(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("A1:A2", "group")
+        sheet.merge_range("B1:B2", "intensity")
+        sheet.merge_range("A3:A4", "x")
+        sheet.write_column("B3", [1, 2, 3])
+    assert read_table(tmp_path / "a.xlsx").to_dict("list") == {"group": ["x", "x", ""], "intensity": [1, 2, 3]}
+
+
+def test_columns_about_the_readings_are_no_replicates_and_a_near_miss_is_refused(tmp_path):
+    text = b"probe,target,Intensity 1,Intensity (SD),Intensity CV%,Intensity Std Dev,Rep1,Rep2\nACGT,ACGT,5,1,2,3,6,7\n"
+    path = written(tmp_path, text)
+    assert list(read_pairs(path).filter(like="intensity")) == ["intensity_1"]
+    assert "intensity_2" in read_table(path, {"Rep1": "intensity_2", "Oligo": "sequence"})
+    with pytest.raises(InputError, match="but has 'Rep2'"):
+        read_table(path, {"Rep1": "intensity_2", "Rep 2": "intensity_3"})

@@ -148,7 +148,7 @@ def _listed_ids(lines: list[str], words: list[list[str]], known: Container[Any])
 
 
 def _is_bed(path: Any, words: list[list[str]]) -> bool:
-    """A list of ids may have columns of values, so positions in an unusual spelling count only if most rows have them."""
+    """A list of ids may have columns of values, so oddly spelt positions count only if most rows have them."""
 
     pairs = ["\t".join(row[1:3]) for row in words]
 

@@ -73,6 +73,12 @@ def difficulty_findings(study: DifficultyStudy) -> Iterator[str]:
         + ", ".join(f"{name} ({share:.0%})" for name, share in study.picks.nlargest(3).items())
         + ". A feature without any effect is picked a third of the time or more."
     )
+    if len(winners := study.datasets.query("left_out == ''")["tool"].value_counts()) > 1:
+        yield (
+            "Each data set's score is its best tool's: "
+            + ", ".join(f"{tool} in {count}" for tool, count in winners.items())
+            + "."
+        )
     if figures["pruned"]:
         yield f"Pruned beforehand, for being highly correlated with a better feature: {', '.join(figures['pruned'])}."
     if second := study.second_order:

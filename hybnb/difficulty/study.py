@@ -22,7 +22,7 @@ from .features import FEATURES, features_of
 from .model import DifficultyModel, bootstrap_picks, shuffled_fits
 from .statistics import statistics_of
 from ..io.errors import InputError, check_choice
-from ..io.motif_sets import STATISTIC, read_by_dataset, read_scores, read_sets, read_sites
+from ..io.motif_sets import STATISTIC, read_by_dataset, read_scores, read_sets, read_sites, tool_of
 from ..io.sequences import check_unique, other_strand
 from ..learning.folds import group_numbers, joined_groups
 from ..runtime.kernels import Array
@@ -176,11 +176,12 @@ def study_difficulty(
         known = read_sites(sites, sets)
         table = features_of(sets, known).set_index("dataset")
         if predictions:
-            statistics = statistics_of(
-                sets,
-                known,
-                pd.concat([read_sites(each, sets, predicted=True) for each in predictions], ignore_index=True),
-            )
+            names = list(map(tool_of, predictions))
+            tools = [
+                name if names.count(name) == 1 else str(each) for name, each in zip(names, predictions, strict=True)
+            ]
+            found = [read_sites(each, sets, True, tool) for each, tool in zip(predictions, tools, strict=True)]
+            statistics = statistics_of(sets, known, pd.concat(found, ignore_index=True))
             check_choice("statistic", statistic, statistics.columns[2:])
             labelled.append(statistics[["dataset", "tool"]].assign(score=statistics[statistic]))
     every = pd.concat(labelled, ignore_index=True).dropna(subset="score")

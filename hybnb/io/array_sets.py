@@ -67,9 +67,9 @@ def read_sheet(path: Any) -> pd.DataFrame:
     )
 
 
-def _in_sheet(paths: Mapping[Path, str], sheet: pd.DataFrame, source: object) -> dict[Path, str]:
-    """The sample of each file that a sheet names. `paths` gives each file's channel."""
-    named: dict[Path, str] = {}
+def _in_sheet(paths: Mapping[Path, str], sheet: pd.DataFrame, source: object) -> dict[Path, Any]:
+    """For each file that a sheet names, its first row there. `paths` gives each file's channel."""
+    named: dict[Path, Any] = {}
     for row in sheet.drop_duplicates(["file", "sample", "dye"]).itertuples():
         stem = re.sub(_ENDINGS, "", re.split(r"[/\\]", row.file)[-1]).lower()
         exact = [path for path in paths if re.sub(_ENDINGS, "", path.name).lower() == stem]
@@ -81,7 +81,7 @@ def _in_sheet(paths: Mapping[Path, str], sheet: pd.DataFrame, source: object) ->
                 f"{source}, line {row.Index}: {row.file!r} names "
                 f"{'a file again' if found else 'none of the array files'}. Correct the row, or remove it."
             )
-        named |= dict.fromkeys(found, row.sample)
+        named |= dict.fromkeys(found, row)
     return named
 
 # %% ../../nbs/1_io/24_array_sets.ipynb #79e06d2f
@@ -96,6 +96,7 @@ class Arrays:
     counts: dict[str, int]  # of what was left out
     notes: list[str]
     sheet: pd.DataFrame | None
+    lines: list[int]  # with a sheet: for each of `samples`, the first line that names its file
 
 
 def holds_arrays(given: Any) -> bool:
@@ -153,12 +154,12 @@ def _probes(features: pd.DataFrame, path: Path) -> tuple[pd.DataFrame, Array, di
 # %% ../../nbs/1_io/24_array_sets.ipynb #ae4a0f57
 def _samples_of(
     kinds: Mapping[Path, str | None], rows: pd.DataFrame | None, sheet: Any, channel: str
-) -> tuple[dict[Path, str], bool]:
-    """The sample of each file that is to be read, and whether the files come in two colours."""
+) -> tuple[dict[Path, str], dict[Path, int], bool]:
+    """The sample of each file that is to be read, its line in the sheet, and whether the files come in two colours."""
     colours = {path: _channel_of(path, kind) for path, kind in kinds.items() if kind in ARRAY_KINDS}
-    names = (
-        {path: re.sub(_ENDINGS, "", path.name) for path in colours} if rows is None else _in_sheet(colours, rows, sheet)
-    )
+    listed = {} if rows is None else _in_sheet(colours, rows, sheet)
+    own_names = {path: re.sub(_ENDINGS, "", path.name) for path in colours}
+    names = own_names if rows is None else {path: row.sample for path, row in listed.items()}
     has_two = len({colours[path] for path in names} - {""}) > 1
     if (has_two or channel) and channel != "both":
         names = {path: name for path, name in names.items() if colours[path] in ("", channel or "532")}
@@ -169,7 +170,7 @@ def _samples_of(
             f"None of the {len(kinds)} files is an "
             f"array{f' of the channel {channel}' * bool(channel)}. Check the folder."
         )
-    return names, has_two
+    return names, {path: row.Index for path, row in listed.items()}, has_two
 
 
 def _passed_over(names: list[str]) -> list[str]:
@@ -191,11 +192,11 @@ def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str 
     kinds, channel = {path: file_kind(path) for path in files_in(given)}, _wave(channel)
     designs = files_in(design) or [path for path, kind in kinds.items() if kind in DESIGN_KINDS]
     rows = None if sheet is None else read_sheet(sheet)
-    names, has_two_colours = _samples_of(kinds, rows, sheet, channel)
+    names, line_of, has_two_colours = _samples_of(kinds, rows, sheet, channel)
     notes = _passed_over(
         [path.name for path in kinds if path not in names and path not in (*designs, Path(sheet or ""))]
     )
-    columns, backgrounds, samples, first = [], [], [], None
+    columns, backgrounds, samples, lines, first = [], [], [], [], None
     for path, name in names.items():
         features = read_features(path, kinds[path])
         if first is None:
@@ -223,6 +224,7 @@ def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str 
             )
             is_geo = features.attrs["kind"] == "GEO series matrix"
             samples.append((column[10:] or name) if is_geo else name + column[9:] * (len(wanted) > 1))
+            lines += [line_of[path]] if line_of else []
         if len(columns) * len(probes) > MAX_READINGS:
             raise InputError(f"The arrays hold more than the limit of {MAX_READINGS:,} readings. Give fewer at a time.")
         if len(columns) % 20 == 0:
@@ -241,6 +243,7 @@ def read_arrays(given: Any, design: Any = None, sheet: Any = None, channel: str 
         counts,
         notes,
         rows,
+        lines,
     )
 
 

@@ -17,6 +17,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from difflib import get_close_matches
 from itertools import chain, islice
 from types import MappingProxyType
 from typing import Any, TextIO, TypeAlias
@@ -114,7 +115,22 @@ def _header_position(rows: Sequence[Row]) -> int:
     return max(full, key=our_names)
 
 
+def _check_renaming(headings: list[str], header: Header) -> None:
+    """A name in `--columns` may be for another table. It is misspelt if others fit this one, and it nearly does."""
+    wanted, present = _RENAMED.get(), {cell.lower(): cell for cell in headings if cell}
+    spare = [
+        name for name, cell in present.items() if name not in wanted and not _OUR_NAMES.fullmatch(_column_name(cell))
+    ]
+    for name in wanted.keys() - present.keys() if wanted.keys() & present.keys() else ():
+        for close in get_close_matches(name, spare, n=1, cutoff=0.75):
+            raise InputError(
+                f"{header.path}, line {header.line}: has no column {name!r} to rename, but has {present[close]!r}. "
+                "Correct --columns."
+            )
+
+
 def _names(headings: list[str], header: Header) -> list[str]:
+    _check_renaming(headings, header)
     names = [_column_name(cell) or f"column_{k + 1}" for k, cell in enumerate(headings)]
     counts = Counter(names)
     names = [
@@ -146,6 +162,17 @@ def _is_too_large(book: zipfile.ZipFile) -> bool:
     return False
 
 
+def _unmerged(sheet: Any, has_merges: bool) -> list[list[Any]]:
+    """A sheet's rows. A cell that is merged over several rows, such as a group's name, stands in each."""
+    rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
+    is_filled = [any(cell != "" for cell in row) for row in rows]
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if has_merges else ():
+        for k in range(top + 1, min(bottom + 1, len(rows))):
+            if is_filled[k] and left < len(rows[k]):
+                rows[k][left] = rows[top][left]
+    return rows
+
+
 def _workbook_rows(content: bytes, path: PathLike) -> Iterator[Row]:
     try:
         if content.startswith(b"PK") and _is_too_large(zipfile.ZipFile(io.BytesIO(content))):
@@ -154,8 +181,9 @@ def _workbook_rows(content: bytes, path: PathLike) -> Iterator[Row]:
                 f"and {_MOST_CELLS:,} cells up to its last. Save the table as CSV."
             )
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        has_merges = b"opendocument" not in content[:200]  # calamine does not read those of ODS
         sheets = {
-            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            name: _unmerged(book.get_sheet_by_name(name, load_merged_cells=has_merges), has_merges)
             for name in book.sheet_names
         }
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError) as error:

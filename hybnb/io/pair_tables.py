@@ -19,7 +19,7 @@ from .tables import parse_numbers, unmarked
 # %% ../../nbs/1_io/08_pair_tables.ipynb #14b3f3e9
 ID_COLUMNS = ("id", "pair_id", "probe_id", "target_id")
 MAX_PAIRS = 200_000
-_NOT_A_READING = re.compile(r"[_.](sd|std|stdev|se|sem|cv|var|error|bg|background|flags?)([_.]?\d+)?$")
+_NOT_A_READING = re.compile(r"[\W_](sd|std?[_.]?dev|std|se|sem|cv|var|error|bg|background|flags?)[\W_]*\d*\W*$")
 
 
 def intensity_columns(table: pd.DataFrame) -> list[str]:

@@ -29,7 +29,10 @@ _SPELLINGS = {
     "intensity": "intensity",
     "fold": "fold",
 }
-_NOT_ARRAYS = re.compile(r"transcript|sequence|conc_pM|fold|(?i:position|gc|tm|length|index)|x|y|(mm|mismatch)(_.*)?")
+_ABOUT_PROBES = (
+    r"(?i:(probe[\W_]?)?((interrogation[\W_]?)?position|gc[\W_]*(content)?|tm|length|index)|probe[\W_]?[xy])"
+)
+_NOT_ARRAYS = re.compile(rf"transcript|sequence|conc_pM|fold|x|y|(mm|mismatch)(_.*)?|{_ABOUT_PROBES}")
 
 
 def _is_no_array(name: object, column: pd.Series) -> bool:

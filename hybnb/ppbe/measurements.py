@@ -51,6 +51,8 @@ def measurements(path: PathLike | pd.DataFrame, transform: str = "auto", seed: i
     raw, has_sequence = table[intensity_columns(table)].astype(float), table["sequence"] != ""
     if transform == "auto":
         check_not_logged(raw[has_sequence])
+    elif transform == "none" and (high := raw[has_sequence].max().max()) > 60:
+        raise InputError(f"The intensities reach {high:.3g}, which is too high for logarithms. Leave --transform out.")
     logs = (raw if transform == "none" else np.log(raw.where(raw > 0))).loc[
         has_sequence, ~dead_replicates(raw[has_sequence])
     ]

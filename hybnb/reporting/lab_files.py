@@ -36,8 +36,8 @@ class LabFiles:
         self.read: list[tuple[Arrays, Array]] = []
         self.quality, self.counts = pd.DataFrame(), dict[str, int]()
 
-    def _arrays(self, given: Any, sheet: Any) -> tuple[Arrays, Array] | None:
-        """The arrays and their prepared values; None for a plain table."""
+    def _raw(self, given: Any, sheet: Any) -> Arrays | None:
+        """Some arrays' intensities; None for a plain table."""
         if not holds_arrays(given):
             if len(files := files_in(given)) > 1:
                 raise InputError(
@@ -56,20 +56,44 @@ class LabFiles:
                 "2, e or 10 if, and only if, they are logarithms of intensities."
             )
         arrays.values = np.float32(_BASES[base]) ** arrays.values if base else arrays.values
-        settings = self.options.get("normalize", "none"), self.options.get("background", "none")
-        self.read.append(
-            (
-                arrays,
-                arrays.values
-                if settings == ("none", "none")
-                else normalize_arrays(arrays.values, *settings, arrays.backgrounds),
-            )
+        return arrays
+
+    def _refuse_for_tables(self, *names: str) -> None:
+        for option in (self.report.template.options[name] for name in names if name in self.options):
+            if (value := self.options[option.name]) not in (option.default, "none"):
+                raise InputError(
+                    f"{option.flag} {value} is for a scanner's files, and would not be applied to the table. Leave it "
+                    "out, and prepare the table beforehand: see normalize_arrays, or --transform for logarithms."
+                )
+
+    def _prepared(self, *every: Arrays | None) -> list[tuple[Arrays, Array] | None]:
+        """Each set of arrays with its prepared values. They are normalized together, so as to stay on one scale."""
+        sets = [arrays for arrays in every if arrays]
+        self._refuse_for_tables(
+            *["background", "normalize"] * (len(sets) < len(every)), *["channel", "log_base"] * (not sets)
         )
-        return self.read[-1]
+        method, background = self.options.get("normalize", "none"), self.options.get("background", "none")
+        values = [
+            each.values if background == "none" else normalize_arrays(each.values, "none", background, each.backgrounds)
+            for each in sets
+        ]
+        if sets and method != "none":
+            if not all(each.probes.equals(sets[0].probes) for each in sets):
+                raise InputError(
+                    "--normalize needs the spike-in and the samples on arrays of one design. Leave it out."
+                )
+            together = normalize_arrays(np.hstack(values) if sets[1:] else values[0], method)
+            values = np.split(together, np.cumsum([len(each.samples) for each in sets[:-1]], dtype=int), axis=1)
+        self.read += zip(sets, values, strict=True)
+        prepared = iter(values)
+        return [(arrays, next(prepared)) if arrays else None for arrays in every]
+
+    def _arrays(self, given: Any) -> tuple[Arrays, Array] | None:
+        return self._prepared(self._raw(given, self.options["sheet"]))[0]
 
     def probes(self, given: Any) -> Any:
         """For `audit`: the probes of some arrays, or of a design."""
-        if found := self._arrays(given, self.options["sheet"]):
+        if found := self._arrays(given):
             return found[0].probes[["id", "sequence"]].drop_duplicates("id")
         if not design_kind(path := files_in(given)[0]):
             return given if isinstance(given, str) else path
@@ -84,7 +108,7 @@ class LabFiles:
         """For `ppbe`: the arrays as replicates. Probes that lie together in the genome, or are of
         one transcript, form a group.
         """
-        if not (found := self._arrays(given, self.options["sheet"])):
+        if not (found := self._arrays(given)):
             return files_in(given)[0]
         probes, values = (
             found[0].probes,
@@ -99,7 +123,7 @@ class LabFiles:
 
     def signals(self, given: Any, probes: Any) -> tuple[Any, Any]:
         """For `correct`: the probes, and the intensities with each probe's spots averaged."""
-        if not (found := self._arrays(given, self.options["sheet"])):
+        if not (found := self._arrays(given)):
             if probes is None:
                 raise InputError("--probes is required with a table of intensities.")
             return probes, files_in(given)[0]
@@ -108,13 +132,20 @@ class LabFiles:
             "id"
         ) if probes is None else probes, table.reset_index()
 
-    def readings(self, given: Any, with_amounts: bool) -> Any:
-        """For `zipper`: a column for each array; or, with the amounts in the sample sheet, a row for each reading of a
-        spiked transcript.
+    def readings(self, spike_in: Any, samples: Any) -> list[Any]:
+        """For `zipper`: the calibration, and the new arrays if there are any. The sheet is for the first that are files
+        of a scanner.
         """
-        sheet = self.options["sheet"] if with_amounts or not self.read else None
-        if not given or not (found := self._arrays(given, sheet)):
-            return files_in(given)[0] if given else None
+        raw = [self._raw(spike_in, self.options["sheet"])]
+        raw += [self._raw(samples, None if raw[0] else self.options["sheet"])] if samples else []
+        calibration, *new = self._prepared(*raw)
+        return [self._readings(spike_in, calibration, True), self._readings(samples, new[0], False) if new else None]
+
+    def _readings(self, given: Any, found: tuple[Arrays, Array] | None, with_amounts: bool) -> Any:
+        """A column for each array; or, with the amounts in the sheet, a row for each reading of a spiked transcript."""
+        if not found:
+            return files_in(given)[0]
+        sheet = self.options["sheet"]
         arrays, values = found
         if "transcript" not in arrays.probes:
             raise InputError(
@@ -140,11 +171,12 @@ class LabFiles:
         long = table[table["transcript"].isin(amounts["transcript"])].melt(
             ["transcript", "sequence"], var_name="array", value_name="intensity"
         )
-        return long.merge(
-            amounts[["transcript"]].assign(
-                array=amounts["sample"], conc_pM=parse_numbers(amounts[["concpm"]], sheet)["concpm"]
-            )
+        first_lines = amounts.assign(line=amounts.index).groupby(["file", "sample", "dye"])["line"].transform("min")
+        spiked = amounts[["transcript"]].assign(
+            first=first_lines, conc_pM=parse_numbers(amounts[["concpm"]], sheet)["concpm"]
         )
+        long["first"] = long["array"].map(dict(zip(arrays.samples, arrays.lines, strict=True)))
+        return long.merge(spiked).drop(columns="first")
 
     def show_quality(self) -> None:
         """The quality section, if any arrays were read."""
