@@ -169,7 +169,7 @@ def test_isoforms(rng):
 
 def test_a_faulty_first_line_is_not_taken_for_a_title(tmp_path):
     (tmp_path / "t.bed").write_text("My regions\nchr1\tNA\t500\ta\nchr1\t100\t500\tb\n")
-    with pytest.raises(InputError, match="line 2: the start is missing"):
+    with pytest.raises(InputError, match="line 2: the start is 'NA'"):
         run_design(tmp_path / "t.bed", {"chr1": "ACGT"})
 
 
