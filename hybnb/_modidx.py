@@ -1211,6 +1211,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                     'hybnb/learning/estimator.py'),
                                           'hybnb.learning.estimator._libraries': ( '2_learning/estimator.html#_libraries',
                                                                                    'hybnb/learning/estimator.py'),
+                                          'hybnb.learning.estimator._turn': ( '2_learning/estimator.html#_turn',
+                                                                              'hybnb/learning/estimator.py'),
                                           'hybnb.learning.estimator.as_response': ( '2_learning/estimator.html#as_response',
                                                                                     'hybnb/learning/estimator.py'),
                                           'hybnb.learning.estimator.in_step': ( '2_learning/estimator.html#in_step',

@@ -1,5 +1,6 @@
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 from helpers import dna, hybnb, other_strand
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from threadpoolctl import threadpool_info
 
 from hybnb import PPBE, InputError, ProbeModel, design_factors, example, read_table, simulate_platform, write_table
 from hybnb.datasets.genome import with_mismatches
@@ -223,3 +225,14 @@ def test_a_row_of_totals_hides_neither_logarithms_nor_a_dead_replicate(table, tm
     with pytest.raises(InputError, match="look like logarithms"):
         measurements(with_totals(np.log2(raw)))
     assert measurements(with_totals(raw.assign(intensity_9=50))).replicates == list(raw)
+
+
+def test_any_thread_can_hold_the_matrix_libraries_to_one_thread():
+    def counts():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    before = counts()
+    for _ in range(3):
+        with ThreadPoolExecutor(1) as pool:
+            assert pool.submit(reproducibly()(counts)).result() == {1}
+        assert reproducibly()(counts)() == {1} and counts() == before

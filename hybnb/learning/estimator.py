@@ -161,12 +161,21 @@ _HELD: list[Any] = []  # a limit for each block that is under way, in any thread
 
 
 @contextmanager
+def _turn() -> Iterator[None]:
+    """For changing the limit. threadpoolctl lets only one thread do so, until that thread has left a `with` block."""
+    with _TURN:
+        yield
+        with _libraries().limit():
+            pass
+
+
+@contextmanager
 def reproducibly() -> Iterator[None]:
     """Keep the matrix libraries to one thread, in a `with` block or a decorated function."""
-    with _TURN:
+    with _turn():
         _HELD.append(_libraries().limit(limits=1, user_api="blas"))
     try:
         yield
     finally:
-        with _TURN:  # the setting is the whole process's, so only the last block to end may lift it
+        with _turn():  # the setting is the whole process's, so only the last block to end may lift it
             _HELD.pop().restore_original_limits()
