@@ -145,7 +145,12 @@ def plot_predictions(study: PlatformStudy) -> Figure:
     left.set(xlabel="Predicted ln intensity, held out", ylabel="Measured ln intensity")
     for name, r in study.curve.items():
         right.plot(r, "o-", label=MODELS[str(name)])
-    right.set(xscale="log", xlabel="Probes trained on", ylabel="Held-out r", xticks=study.curve.index)
+    right.set(
+        xscale="log",
+        xlabel="Probes trained on",
+        ylabel="Held-out r",
+        xticks=study.curve.index[:-2].append(study.curve.index[-1:]),
+    )
     right.xaxis.set(major_formatter="{x:,.0f}", minor_formatter="")
     right.legend(frameon=False)
     return figure

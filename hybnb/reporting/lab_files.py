@@ -72,6 +72,7 @@ class LabFiles:
         self._refuse_for_tables(
             *["background", "normalize"] * (len(sets) < len(every)), *["channel", "log_base"] * (not sets)
         )
+        self.report.unused |= set() if sets else {"background", "normalize"}
         method, background = self.options.get("normalize", "none"), self.options.get("background", "none")
         values = [
             each.values if background == "none" else normalize_arrays(each.values, "none", background, each.backgrounds)

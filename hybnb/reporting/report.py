@@ -112,6 +112,7 @@ class Report:
         namespace.update(self.parameters)
         self.extra_figures: dict[str, Any] = {}
         self.extra_tables: dict[str, pd.DataFrame] = {}
+        self.unused: set[str] = set()  # options that do not apply to these inputs
         self.simulated, self._figures = False, 0
         self._paths = input_paths(self.template, self.parameters)
         self.inputs = fingerprints(self._paths)
@@ -223,7 +224,7 @@ class Report:
         settings = [
             f"{key} = {value}"
             for key, value in self.parameters.items()
-            if key not in ("out", "source", "scheduler")
+            if key not in ("out", "source", "scheduler", *self.unused)
             and self.template.options[key].is_setting
             and value not in (None, "")
         ]
