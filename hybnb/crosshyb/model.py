@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .duplex_features import duplex_features
 from .predictors import PREDICTORS
 from .stability import fit_stability, predict_stability
-from ..io.cells import require_columns, with_our_names
+from ..io.column_names import require_columns, with_our_names
 from ..io.errors import InputError
 from ..io.sequences import MAX_PROBE_LENGTH, MAX_TARGET_LENGTH, as_sequences
 from ..io.tables import read_table

@@ -26,7 +26,7 @@ from .targets import OVERLAP, Target, Targets, find_targets
 from .verdicts import LIKENESS
 from .windows import AUDITED, MASKED, NO_WINDOW, RULES, USABLE, Windows
 from .wishes import Wishes, as_wishes
-from ..io.cells import require_columns
+from ..io.column_names import require_columns
 from ..io.errors import InputError
 from ..io.files import read_bytes
 from ..io.probe_sets import as_groups

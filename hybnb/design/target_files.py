@@ -15,13 +15,15 @@ import pandas as pd
 
 from .placing import Place
 from ..io.blocks import bed_blocks
-from ..io.cells import is_workbook, parse_cells, require_columns
+from ..io.cells import parse_cells
+from ..io.column_names import require_columns
 from ..io.errors import InputError
 from ..io.files import as_text, read_bytes
 from ..io.gff import GFF_ROW, read_gff
 from ..io.regions import POINTED, WHOLE, checked_intervals, first_row, read_bed
 from ..io.sequences import LETTERS, as_named_sequences, check_not_biopython, is_fasta, is_path, read_records
 from ..io.tables import parse_numbers, unmarked
+from ..io.workbooks import is_workbook
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_design/05_target_files.ipynb #613b8c71

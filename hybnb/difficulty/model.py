@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.stats import t as student
 from sklearn.utils.validation import check_is_fitted
 
-from ..io.cells import require_columns
+from ..io.column_names import require_columns
 from ..io.errors import InputError
 from ..learning.estimator import Model, as_response, in_step, outside_ranges, ranges_of, reproducibly, standardized
 from ..learning.folds import check_seed, deal_folds, group_numbers

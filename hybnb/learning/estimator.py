@@ -20,7 +20,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 from threadpoolctl import ThreadpoolController
 
-from ..io.cells import ID_NAMES, with_our_names
+from ..io.column_names import ID_NAMES, with_our_names
 from ..io.errors import InputError
 from ..io.files import PathLike, read_bytes
 from ..io.model_files import read_model, write_model

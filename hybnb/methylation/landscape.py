@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..io.annotations import read_genes, read_repeats
-from ..io.cells import require_columns
+from ..io.column_names import require_columns
 from ..io.downloads import fetch
 from ..io.errors import InputError
 from ..io.files import replacing, unpacked

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..features.composition import ambiguous_bases, gc_content
 from ..features.encoding import AMBIGUOUS, Encoded, bases, encode
 from ..features.stacking import KELVIN, step_table
-from ..io.cells import require_columns, with_our_names
+from ..io.column_names import require_columns, with_our_names
 from ..io.errors import InputError, check_choice
 from ..io.sequences import MAX_PROBE_LENGTH, as_sequences
 from hybnb.learning.estimator import (

@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..features.encoding import encode, some_of
 from ..features.probe_features import COARSE_WORDS, WORD_BLOCKS, Described, describe_probes, word_features
-from ..io.cells import with_our_names
+from ..io.column_names import with_our_names
 from ..learning.block_ridge import fit_block_ridge
 from hybnb.learning.estimator import (
     MIN_ROWS,

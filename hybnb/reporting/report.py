@@ -24,7 +24,7 @@ import pandas as pd
 from IPython.display import HTML, display
 from matplotlib.figure import Figure
 
-from ..io.cells import rename_columns
+from ..io.column_names import rename_columns
 from ..io.errors import InputError
 from ..io.files import example, unpacked
 from ..io.tables import write_table

@@ -23,6 +23,7 @@ import pandas as pd
 from ..io.errors import InputError, suggestion
 from ..io.files import PathLike, as_text, read_bytes
 from ..io.scheduler import on_cluster
+from ..io.workbooks import is_workbook
 from .options import Option, Template, checked_parameters, read_template
 from .results import fingerprints, input_paths, read_record
 from .runner import run_report, side_by_side
@@ -46,7 +47,7 @@ def _table_of_sets(sets: Any, known: Mapping[str, Option]) -> pd.DataFrame:
     if not isinstance(sets, str | os.PathLike):
         return pd.DataFrame(sets).convert_dtypes()  # a gap has made decimals of whole numbers
     cells, content = import_module("hybnb.io.cells"), read_bytes(sets)
-    if not cells.is_workbook(content):
+    if not is_workbook(content):
         lines = filter(None, (line.strip().strip('",;') for line in as_text(content, sets)[0].splitlines()))
         if _option_name(first := next(lines, "")) in known:  # one column, so a comma separates nothing
             return pd.DataFrame({first: list(lines)})

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..io.cells import require_columns
+from ..io.column_names import require_columns
 from ..io.errors import InputError, check_choice
 from ..learning.estimator import MIN_ROWS, Model, as_response, in_step, reproducibly
 from ..learning.folds import HeldOutError, check_seed, group_numbers, held_out_error, outer_folds
