@@ -23,7 +23,7 @@ from ..io.references import reference_of_genes
 from ..io.sample_tables import read_samples
 from ..io.sequences import Sequences
 from ..learning.folds import check_seed
-from ..preprocessing.screening import scanner_ceiling
+from ..preprocessing.screening import check_could_be_logged, scanner_ceiling
 from ..runtime.kernels import Array
 
 # %% ../../nbs/5_design/19_correction.ipynb #ec5309f4
@@ -35,8 +35,8 @@ def _linear(signals: pd.DataFrame, transform: str) -> pd.DataFrame:
             f"The intensities reach only {high:.3g}, so they look like logarithms. Say "
             "which with --transform log2 or ln, or none if they are raw."
         )
-    if transform in ("log2", "ln") and high > 60:
-        raise InputError(f"The intensities reach {high:.3g}, which is too high for logarithms. Leave --transform out.")
+    if transform in ("log2", "ln"):
+        check_could_be_logged(high)
     if high <= 0 and transform in ("auto", "none"):
         raise InputError("No intensity is above 0. Give the signals themselves, not ratios or differences.")
     return {"log2": 2.0, "ln": np.e}[transform] ** signals if transform in ("log2", "ln") else signals

@@ -159,13 +159,20 @@ def only_numbers_rows(index: pd.Index) -> bool:
     return index.name in (None, "line") and pd.api.types.is_numeric_dtype(index)
 
 
+def _has_ids_only_in_index(table: pd.DataFrame) -> bool:
+    if only_numbers_rows(table.index):
+        return False
+    ids = table.index.names if any(table.index.names) else ID_NAMES[:2]
+    return {*table, *with_our_names(table[:0])}.isdisjoint(ids)
+
+
 def write_table(table: pd.DataFrame | pd.Series, path: PathLike, index: bool | None = None) -> None:
     """Write a table or Series as TSV. By default its index is written if it holds ids that no column does."""
     table = pd.DataFrame(table)
-    names = [name or ("id" if table.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(table.index.names)]
-    ids = names if any(table.index.names) else ID_NAMES[:2]
-    has_ids = any(name in table or name in with_our_names(table[:0]) for name in ids)
-    if not (has_ids or only_numbers_rows(table.index)) if index is None else index:
+    if index or (index is None and _has_ids_only_in_index(table)):
+        names = [
+            name or ("id" if table.index.nlevels == 1 else f"level_{k}") for k, name in enumerate(table.index.names)
+        ]
         table = table.reset_index(names=names, allow_duplicates=True)
     for name in table.columns[table.columns.duplicated()][:1]:
         raise InputError(f"{path}: two columns are named {name!r}. Rename one.")

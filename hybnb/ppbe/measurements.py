@@ -17,7 +17,7 @@ from ..io.pair_tables import intensity_columns
 from ..io.probe_tables import read_measured_probes
 from ..learning.folds import check_groups_whole, group_numbers, joined_groups, outer_folds
 from ..preprocessing.replicates import mean_of_replicates, reading_variance
-from ..preprocessing.screening import check_not_logged, dead_replicates
+from ..preprocessing.screening import check_could_be_logged, check_not_logged, dead_replicates
 from ..runtime.kernels import Array
 
 # %% ../../nbs/4_ppbe/05_measurements.ipynb #628b61f9
@@ -49,13 +49,13 @@ def measurements(path: PathLike | pd.DataFrame, transform: str = "auto", seed: i
     check_choice("transform", transform, ["auto", "log", "none"])
     table, path = read_measured_probes(path), "The arrays" if isinstance(path, pd.DataFrame) else path
     raw, has_sequence = table[intensity_columns(table)].astype(float), table["sequence"] != ""
+    of_probes = raw[has_sequence]  # a row of totals must not sway the checks
     if transform == "auto":
-        check_not_logged(raw[has_sequence])
-    elif transform == "none" and (high := raw[has_sequence].max().max()) > 60:
-        raise InputError(f"The intensities reach {high:.3g}, which is too high for logarithms. Leave --transform out.")
-    logs = (raw if transform == "none" else np.log(raw.where(raw > 0))).loc[
-        has_sequence, ~dead_replicates(raw[has_sequence])
-    ]
+        check_not_logged(of_probes)
+    elif transform == "none":
+        check_could_be_logged(of_probes.max().max())
+    alive = of_probes.loc[:, ~dead_replicates(of_probes)]
+    logs = alive if transform == "none" else np.log(alive.where(alive > 0))
     observed = mean_of_replicates(logs).reindex(table.index)
     table["left_out"] = np.select(
         [~has_sequence, observed.isna()], ["no sequence (a control?)", "no positive intensity"], ""

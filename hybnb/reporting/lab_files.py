@@ -72,13 +72,15 @@ class LabFiles:
         self._refuse_for_tables(
             *["background", "normalize"] * (len(sets) < len(every)), *["channel", "log_base"] * (not sets)
         )
-        self.report.unused |= set() if sets else {"background", "normalize"}
+        if not sets:
+            self.report.unused |= {"background", "normalize"}
+            return [None] * len(every)
         method, background = self.options.get("normalize", "none"), self.options.get("background", "none")
         values = [
             each.values if background == "none" else normalize_arrays(each.values, "none", background, each.backgrounds)
             for each in sets
         ]
-        if sets and method != "none":
+        if method != "none":
             if not all(each.probes.equals(sets[0].probes) for each in sets):
                 raise InputError(
                     "--normalize needs the spike-in and the samples on arrays of one design. Leave it out."
